@@ -1,0 +1,130 @@
+// Package cache keeps values under one byte budget and knows when each stops
+// being true. It knows nothing of HTTP or Kafka.
+//
+// A value is fetched under a [Watch] on some subjects, such as its URL. An
+// eviction names a subject and costs the same however much was built on it:
+// entries find out when they are next checked.
+package cache
+
+import (
+	"hash/maphash"
+	"math/bits"
+	"sync/atomic"
+	"time"
+)
+
+const shardCount = 64
+
+// Options configure a Cache.
+type Options struct {
+	// Size is the budget in bytes, indexes included. Zero keeps nothing.
+	Size int64
+	// MaxLag is how long a proof, or without one a fetch, vouches for a
+	// notified entry.
+	MaxLag time.Duration
+	// Local means that every notification reaches Evict directly, so there is
+	// no log to fall behind and the lease never lapses.
+	Local bool
+}
+
+// Cache is safe for concurrent use.
+type Cache struct {
+	options Options
+	seed    maphash.Seed
+	lease   lease
+	recent  recent
+
+	// front answers lookups without a lock or a write, so that cores do not
+	// contend for a hot entry. It only ever holds entries that a shard holds.
+	front []atomic.Pointer[Entry]
+
+	// Hits read the fields above and epoch; the padding keeps the counters
+	// that misses write off their cache lines.
+	_ [64]byte
+	// epoch rises after any subject changes. An entry checked at this epoch
+	// need not look at its subjects again.
+	epoch atomic.Uint64
+	_     [64]byte
+
+	shards   [shardCount]shard
+	subjects [shardCount]subjectShard
+
+	used, protected atomic.Int64
+	entries         atomic.Int64
+	dropped         atomic.Uint64
+	hand            atomic.Uint64
+}
+
+// New returns an empty cache.
+func New(options Options) *Cache {
+	c := &Cache{
+		options: options,
+		seed:    maphash.MakeSeed(),
+		front:   make([]atomic.Pointer[Entry], tableSlots(options.Size/2048, 1<<21)),
+		recent:  make(recent, tableSlots(options.Size/1024, 1<<18)),
+	}
+	c.used.Store(int64(len(c.front)+len(c.recent)) * 8)
+	for i := range c.shards {
+		c.shards[i] = newShard()
+		c.subjects[i].byName = map[string]*subject{}
+	}
+	c.Restart()
+	return c
+}
+
+// tableSlots rounds want down to a power of two between 256 and most.
+func tableSlots(want, most int64) int {
+	return 1 << (bits.Len64(uint64(min(max(want, 256), most))) - 1)
+}
+
+// Key names an entry. Keys are compared whole, never by hash alone.
+type Key struct {
+	Space Space
+	Name  string
+}
+
+// Space separates the names of one kind of value from all others.
+type Space uint64
+
+var lastSpace atomic.Uint64
+
+// NewSpace returns a space that nothing has used.
+func NewSpace() Space { return Space(lastSpace.Add(1)) }
+
+func (c *Cache) hash(key Key) uint64 {
+	const golden = 0x9e3779b97f4a7c15
+	return maphash.String(c.seed, key.Name) ^ uint64(key.Space)*golden
+}
+
+// Stats describe the cache at one moment.
+type Stats struct {
+	Size, Used, Entries int64
+	// Dropped counts the entries pushed out to make room.
+	Dropped uint64
+	Lease   bool
+}
+
+// Stats returns the current figures.
+func (c *Cache) Stats() Stats {
+	return Stats{
+		Size:    c.options.Size,
+		Used:    c.used.Load(),
+		Entries: c.entries.Load(),
+		Dropped: c.dropped.Load(),
+		Lease:   c.options.Local || c.lease.current.Load().holds(Now(), c.options.MaxLag),
+	}
+}
+
+// MaxLag returns the bound that the cache was built with.
+func (c *Cache) MaxLag() time.Duration { return c.options.MaxLag }
+
+// Purge drops every entry and revokes every fetch in flight.
+func (c *Cache) Purge() {
+	for i := range c.subjects {
+		c.subjects[i].revokeAll()
+	}
+	c.epoch.Add(1)
+	for i := range c.shards {
+		c.clear(&c.shards[i])
+	}
+}
