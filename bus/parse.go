@@ -1,0 +1,196 @@
+package bus
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"math"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/tidwall/gjson"
+	"github.com/tidwall/pretty"
+)
+
+// Limits on what the parsers read.
+const (
+	// MaxEventBytes is Kafka's default limit on a record: a CloudEvent may carry a whole entity.
+	MaxEventBytes = 1 << 20
+	// MaxBatchBytes and MaxBatch bound an array of events.
+	MaxBatchBytes = 16 << 20
+	MaxBatch      = 10_000
+
+	maxDepth = 200
+	// Strings cut from a document keep all of it alive; above this size they are copied.
+	copyAbove = 512
+)
+
+// ParseEvent reads one native event or one structured CloudEvent. It keeps no
+// reference to text.
+//
+// It does not apply Validate's limits on Topic and Data: a record that is already
+// in Kafka says that a URL changed, whatever else it carries.
+func ParseEvent(text []byte) (Event, error) {
+	doc, err := parseJSON(text, MaxEventBytes)
+	if err != nil {
+		return Event{}, err
+	}
+	return eventOf(doc, len(text))
+}
+
+// ParseEvents reads one event or an array of them, such as a Routemaster batch.
+// It returns them all, each fit to publish, or none and the first fault.
+func ParseEvents(text []byte) ([]Event, error) {
+	doc, err := parseJSON(text, MaxBatchBytes)
+	if err != nil {
+		return nil, err
+	}
+	events := []Event{}
+	add := func(_, item gjson.Result) bool {
+		if len(events) == MaxBatch {
+			err = invalid("an array holds at most %d events", MaxBatch)
+			return false
+		}
+		var e Event
+		if e, err = eventOf(item, len(text)); err == nil {
+			err = e.checkExtras()
+		}
+		events = append(events, e)
+		return err == nil
+	}
+	if !doc.IsArray() {
+		add(gjson.Result{}, doc)
+	} else if doc.ForEach(add); err != nil {
+		err = fmt.Errorf("item %d: %w", len(events), err)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return events, nil
+}
+
+func parseJSON(text []byte, limit int) (gjson.Result, error) {
+	if len(text) > limit {
+		return gjson.Result{}, invalid("%d bytes; the limit is %d", len(text), limit)
+	}
+	text = bytes.TrimPrefix(text, []byte("\uFEFF"))
+	switch {
+	case !utf8.Valid(text):
+		return gjson.Result{}, invalid("the text is not UTF-8")
+	case tooDeep(text):
+		return gjson.Result{}, invalid("the JSON nests more than %d deep", maxDepth)
+	case !gjson.ValidBytes(text):
+		return gjson.Result{}, syntaxError(text)
+	}
+	return gjson.ParseBytes(text), nil
+}
+
+// tooDeep guards gjson's validator, which recurses without a limit.
+func tooDeep(text []byte) bool {
+	if bytes.Count(text, []byte("["))+bytes.Count(text, []byte("{")) <= maxDepth {
+		return false
+	}
+	depth, quoted := 0, false
+	for i := 0; i < len(text) && depth <= maxDepth; i++ {
+		switch c := text[i]; {
+		case c == '"':
+			quoted = !quoted
+		case quoted:
+			if c == '\\' {
+				i++
+			}
+		case c == '[' || c == '{':
+			depth++
+		case c == ']' || c == '}':
+			depth--
+		}
+	}
+	return depth > maxDepth
+}
+
+// syntaxError asks encoding/json what is wrong, since gjson does not say.
+func syntaxError(text []byte) error {
+	if len(bytes.TrimSpace(text)) == 0 {
+		return invalid("the text is empty")
+	}
+	var syntax *json.SyntaxError
+	if errors.As(json.Unmarshal(text, new(json.RawMessage)), &syntax) {
+		return invalid("not JSON, at line %d: %v", 1+bytes.Count(text[:syntax.Offset], []byte("\n")), syntax)
+	}
+	return invalid("not JSON")
+}
+
+// members are the parts of an object that either format of event uses.
+type members struct {
+	topic, kind, url, t, data          gjson.Result
+	specVersion, source, subject, time gjson.Result
+}
+
+func (m *members) set(key, value gjson.Result) bool {
+	switch strings.ToLower(key.Str) {
+	case "topic":
+		m.topic = value
+	case "type":
+		m.kind = value
+	case "url":
+		m.url = value
+	case "t", "timestamp": // Routemaster delivers the first and is sent the second
+		m.t = value
+	case "data":
+		m.data = value
+	case "specversion":
+		m.specVersion = value
+	case "source":
+		m.source = value
+	case "subject":
+		m.subject = value
+	case "time":
+		m.time = value
+	}
+	return true
+}
+
+func eventOf(object gjson.Result, documentSize int) (e Event, err error) {
+	if !object.IsObject() {
+		return Event{}, invalid(`expected an object with "type" and "url"`)
+	}
+	var m members
+	object.ForEach(m.set)
+	if m.specVersion.Exists() {
+		e, err = m.cloudEvent()
+	} else {
+		e, err = m.nativeEvent()
+	}
+	if err == nil {
+		err = e.checkSubject()
+	}
+	if err != nil {
+		return Event{}, err
+	}
+	if documentSize > copyAbove {
+		e.Topic, e.Type, e.URL = strings.Clone(e.Topic), Type(strings.Clone(string(e.Type))), strings.Clone(e.URL)
+	}
+	return e, nil
+}
+
+func (m *members) nativeEvent() (Event, error) {
+	switch {
+	case !isText(&m.kind):
+		return Event{}, invalid(`"type" must be a string`)
+	case !isText(&m.url):
+		return Event{}, invalid(`"url" must be a string`)
+	case !isText(&m.topic):
+		return Event{}, invalid(`"topic" must be a string`)
+	case m.t.Type != gjson.Null && (m.t.Type != gjson.Number || m.t.Num < 0 || m.t.Num >= math.MaxInt64):
+		return Event{}, invalid(`the time is %.40q: use a number of epoch milliseconds, or null`, m.t.String())
+	}
+	e := Event{Topic: m.topic.Str, Type: parseType(m.kind.Str), URL: strings.TrimSpace(m.url.Str), T: m.t.Int()}
+	if m.data.Type != gjson.Null {
+		e.Data = pretty.UglyInPlace([]byte(m.data.Raw))
+	}
+	return e, nil
+}
+
+// isText reports whether a member is a string, null or absent.
+func isText(r *gjson.Result) bool { return r.Type == gjson.String || r.Type == gjson.Null }

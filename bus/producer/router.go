@@ -1,0 +1,115 @@
+package producer
+
+import (
+	"context"
+	"errors"
+	"net"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/portico-bff/portico/bus/cluster"
+	"github.com/segmentio/kafka-go"
+	"github.com/segmentio/kafka-go/protocol/metadata"
+)
+
+const (
+	routesTTL = time.Second
+	// reconnectEvery keeps a crowd of failing writers from becoming a crowd of connections.
+	reconnectEvery = 20 * time.Millisecond
+)
+
+// routes says which broker leads each partition.
+type routes struct {
+	partitions []int
+	leaders    []int32 // by partition
+	learnt     time.Time
+}
+
+func (r *routes) partitionOf(key []byte) int {
+	return kafka.Murmur2Balancer{}.Balance(kafka.Message{Key: key}, r.partitions...)
+}
+
+// router holds the connections and the routes.
+type router struct {
+	topic     string
+	brokers   net.Addr
+	transport *kafka.Transport
+	known     atomic.Pointer[routes]
+	closed    atomic.Bool
+
+	mu        sync.Mutex
+	forgotten time.Time
+}
+
+func newRouter(c cluster.Options, topic string) *router {
+	transport := c.Transport()
+	transport.MetadataTopics = []string{topic}
+	return &router{topic: topic, brokers: kafka.TCP(c.Brokers...), transport: transport}
+}
+
+func (r *router) roundTrip(ctx context.Context, request kafka.Request) (kafka.Response, error) {
+	response, err := r.transport.RoundTrip(ctx, r.brokers, request)
+	if r.closed.Load() {
+		r.transport.CloseIdleConnections() // this call may have opened a pool after close
+	}
+	return response, err
+}
+
+func (r *router) routes(ctx context.Context) (*routes, error) {
+	if known := r.known.Load(); known != nil && time.Since(known.learnt) < routesTTL {
+		return known, nil
+	}
+	learnt, err := r.learn(ctx)
+	if err != nil {
+		if ctx.Err() == nil {
+			r.forget()
+		}
+		return nil, err
+	}
+	r.known.Store(learnt)
+	return learnt, nil
+}
+
+func (r *router) learn(ctx context.Context) (*routes, error) {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	// Like any producer, it lets a cluster that creates topics on demand do so.
+	response, err := r.roundTrip(ctx, &metadata.Request{TopicNames: []string{r.topic}, AllowAutoTopicCreation: true})
+	if err != nil {
+		return nil, err
+	}
+	topics := response.(*metadata.Response).Topics
+	if len(topics) == 1 && topics[0].ErrorCode != 0 {
+		return nil, kafka.Error(topics[0].ErrorCode)
+	}
+	if len(topics) != 1 || len(topics[0].Partitions) == 0 {
+		return nil, kafka.UnknownTopicOrPartition
+	}
+	count := len(topics[0].Partitions)
+	learnt := &routes{partitions: make([]int, count), leaders: make([]int32, count), learnt: time.Now()}
+	for _, p := range topics[0].Partitions {
+		if p.PartitionIndex < 0 || int(p.PartitionIndex) >= count {
+			return nil, errors.New("the broker's list of partitions has a hole")
+		}
+		learnt.partitions[p.PartitionIndex], learnt.leaders[p.PartitionIndex] = int(p.PartitionIndex), p.LeaderID
+	}
+	return learnt, nil
+}
+
+// forget drops the routes after a failure. The connections go too: that is the
+// only way to make kafka-go ask for metadata at once.
+func (r *router) forget() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if time.Since(r.forgotten) >= reconnectEvery {
+		r.forgotten = time.Now()
+		r.transport.CloseIdleConnections()
+		r.known.Store(nil)
+	}
+}
+
+func (r *router) close() {
+	r.closed.Store(true)
+	r.transport.CloseIdleConnections()
+}
