@@ -100,13 +100,24 @@ func (e Event) checkExtras() error {
 	return nil
 }
 
-// AppendJSON appends the JSON form of a valid event to dst.
-func (e Event) AppendJSON(dst []byte) ([]byte, error) {
-	buf := bytes.NewBuffer(dst)
-	enc := json.NewEncoder(buf)
+// CheckTopic reports why name cannot be a topic of the HTTP bus, which has
+// Routemaster's rule. Events that go straight to Kafka may have any topic.
+func CheckTopic(name string) error {
+	if name == "" || len(name) > 64 || strings.Trim(name, "abcdefghijklmnopqrstuvwxyz_") != "" {
+		return invalid("topic %.80q must be 1 to 64 lower-case letters and underscores", name)
+	}
+	return nil
+}
+
+// JSON returns e as Kafka holds it and as webhooks receive it.
+func (e Event) JSON() ([]byte, error) { return encode(e) }
+
+func encode(value any) ([]byte, error) {
+	var buf bytes.Buffer
+	enc := json.NewEncoder(&buf)
 	enc.SetEscapeHTML(false) // escapes would grow Data past MaxData for the next reader
-	if err := enc.Encode(e); err != nil {
-		return dst, invalid("%v", err)
+	if err := enc.Encode(value); err != nil {
+		return nil, invalid("%v", err)
 	}
 	return bytes.TrimSuffix(buf.Bytes(), []byte("\n")), nil
 }

@@ -79,7 +79,7 @@ type kafkaTopic struct{ producer *producer.Producer }
 func (k kafkaTopic) send(ctx context.Context, events []Event) error {
 	records := make([]producer.Record, len(events))
 	for i, e := range events {
-		value, err := e.AppendJSON(nil)
+		value, err := e.JSON()
 		if err != nil {
 			return err
 		}

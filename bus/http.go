@@ -1,0 +1,145 @@
+package bus
+
+import (
+	"bytes"
+	"context"
+	"crypto/tls"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/cenkalti/backoff/v7"
+	"github.com/portico-bff/portico/bus/webhook"
+	"github.com/tidwall/gjson"
+)
+
+// eventsPerRequest keeps a request to a façade near a megabyte at worst.
+const eventsPerRequest = 100
+
+// HTTPOptions says where an HTTP publisher sends events.
+type HTTPOptions struct {
+	// URL is the address of a bus, such as https://bus.example.com, or, if its
+	// path ends in /events, of a façade's admin port.
+	URL string
+	// Token is the bus's client token, or the façade's admin token. Empty: none is sent.
+	Token string
+	// TLS is nil for the system's roots.
+	TLS *tls.Config
+}
+
+// NewHTTPPublisher returns a publisher that needs no access to Kafka. It also
+// works with Routemaster. Events for a bus need a Topic.
+func NewHTTPPublisher(o HTTPOptions) *Publisher {
+	base, err := url.Parse(o.URL)
+	if err != nil || !isWeb(base) {
+		base = nil
+	}
+	return &Publisher{to: &httpEndpoint{base: base, token: o.Token, transport: webhook.NewTransport(o.TLS)}}
+}
+
+type httpEndpoint struct {
+	base      *url.URL // nil if the options' URL was unusable
+	token     string
+	transport *http.Transport
+}
+
+func (h *httpEndpoint) send(ctx context.Context, events []Event) error {
+	switch {
+	case h.base == nil:
+		return errors.New("publish: the address must start with http:// or https:// and a host")
+	case strings.HasSuffix(strings.TrimSuffix(h.base.Path, "/"), "/events"):
+		return h.sendToFacade(ctx, events)
+	}
+	return h.sendToBus(ctx, events)
+}
+
+func (h *httpEndpoint) sendToFacade(ctx context.Context, events []Event) error {
+	for chunk := range slices.Chunk(events, eventsPerRequest) {
+		if err := h.post(ctx, h.base, chunk); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (h *httpEndpoint) sendToBus(ctx context.Context, events []Event) error {
+	for _, e := range events {
+		if err := CheckTopic(e.Topic); err != nil {
+			return err
+		}
+	}
+	for _, e := range events {
+		body := struct {
+			Type      Type            `json:"type"`
+			URL       string          `json:"url"`
+			Timestamp int64           `json:"timestamp"`
+			Data      json.RawMessage `json:"data,omitempty"`
+		}{e.Type, e.URL, e.T, e.Data}
+		if err := h.post(ctx, h.base.JoinPath("topics", e.Topic), body); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (h *httpEndpoint) post(ctx context.Context, to *url.URL, value any) error {
+	body, err := encode(value)
+	if err != nil {
+		return err
+	}
+	pauses := backoff.NewExponentialBackOff()
+	pauses.InitialInterval, pauses.MaxInterval = 20*time.Millisecond, time.Second
+	attempt := func() (struct{}, error) { return struct{}{}, h.attempt(ctx, to, body) }
+	_, err = backoff.Retry(ctx, attempt, backoff.WithBackOff(pauses), backoff.WithMaxElapsedTime(0))
+	var failure *backoff.RetryError
+	switch {
+	case !errors.As(err, &failure):
+		return err
+	case errors.Is(failure.Cause, backoff.ErrPermanent):
+		return fmt.Errorf("publish to %s: %w", to.Host, failure.LastErr)
+	}
+	return fmt.Errorf("publish to %s: %w (%w)", to.Host, failure.LastErr, failure.Cause)
+}
+
+func (h *httpEndpoint) attempt(ctx context.Context, to *url.URL, body []byte) error {
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, to.String(), bytes.NewReader(body))
+	if err != nil {
+		return backoff.Permanent(errors.Unwrap(err))
+	}
+	request.Header.Set("Content-Type", "application/json")
+	if h.token != "" {
+		request.SetBasicAuth(h.token, "x")
+	}
+	response, err := h.transport.RoundTrip(request)
+	if err != nil {
+		if errors.As(err, new(*tls.CertificateVerificationError)) {
+			return backoff.Permanent(err)
+		}
+		return err
+	}
+	defer response.Body.Close()
+	problem, _ := io.ReadAll(io.LimitReader(response.Body, 4<<10)) // the status decides; the body only explains
+	status := response.StatusCode
+	if status/100 == 2 {
+		return nil
+	}
+	err = fmt.Errorf("%d %s", status, http.StatusText(status))
+	if detail := gjson.GetBytes(problem, "detail").Str; detail != "" {
+		err = fmt.Errorf("%w: %q", err, detail)
+	}
+	switch {
+	case status >= 500, status == http.StatusTooManyRequests, status == http.StatusRequestTimeout:
+		return err
+	case status == http.StatusBadRequest:
+		err = fmt.Errorf("%w: %w", ErrInvalid, err)
+	}
+	return backoff.Permanent(err)
+}
+
+func (h *httpEndpoint) close() { h.transport.CloseIdleConnections() }
