@@ -89,7 +89,10 @@ type Space uint64
 var lastSpace atomic.Uint64
 
 // NewSpace returns a space that nothing has used.
-func NewSpace() Space { return Space(lastSpace.Add(1)) }
+func NewSpace() Space { return Space(lastSpace.Add(1 << 16)) }
+
+// Sub returns one of the spaces reserved with s.
+func (s Space) Sub(i uint16) Space { return s + Space(i) }
 
 func (c *Cache) hash(key Key) uint64 {
 	const golden = 0x9e3779b97f4a7c15

@@ -17,6 +17,8 @@ import (
 
 const (
 	subjectOverhead = 176
+	// maxRelated bounds the names that a subject passes an eviction on to.
+	maxRelated = 256
 	// maxCopies bounds what one notification can ask to have refetched.
 	maxCopies = 16
 )
@@ -35,8 +37,28 @@ type subject struct {
 	outdated   uint64
 	outdatedAt int64
 	// deleted is the generation that the last deletion began.
-	deleted uint64
+	deleted   uint64
+	evictedAt int64
+	notes     *notes
+}
+
+// notes are what only a few subjects have.
+type notes struct {
 	copies  []Key
+	related []string
+}
+
+func (n *notes) cost() (cost int64) {
+	if n == nil {
+		return 0
+	}
+	for _, key := range n.copies {
+		cost += 24 + int64(len(key.Name))
+	}
+	for _, name := range n.related {
+		cost += 16 + int64(len(name))
+	}
+	return cost + 48
 }
 
 type subjectShard struct {
@@ -61,6 +83,8 @@ func (s *subjectShard) revokeAll() {
 type Eviction struct {
 	// Copies are the keys most recently given to [Watch.Remember].
 	Copies []Key
+	// Related are the names most recently given to [Watch.Relate].
+	Related []string
 	// Idle is the time since a client last used something built on it.
 	Idle time.Duration
 }
@@ -84,8 +108,26 @@ func (c *Cache) Evict(name string, deleted bool, now Instant) Eviction {
 	if deleted {
 		sub.deleted = generation
 	}
+	sub.evictedAt = now.mono
 	c.epoch.Add(1)
-	return Eviction{Copies: slices.Clone(sub.copies), Idle: time.Duration(now.mono - sub.usedAt.Load())}
+
+	eviction := Eviction{Idle: time.Duration(now.mono - sub.usedAt.Load())}
+	if sub.notes != nil {
+		eviction.Copies, eviction.Related = slices.Clone(sub.notes.copies), slices.Clone(sub.notes.related)
+	}
+	return eviction
+}
+
+// LastEviction returns how long ago name was evicted, if that happened while
+// something here depended on it.
+func (c *Cache) LastEviction(name string, now Instant) (ago time.Duration, ok bool) {
+	shard, _ := c.subjectShard(name)
+	shard.mu.Lock()
+	defer shard.mu.Unlock()
+	if sub := shard.byName[name]; sub != nil && sub.evictedAt != 0 {
+		return time.Duration(now.mono - sub.evictedAt), true
+	}
+	return 0, false
 }
 
 func (c *Cache) acquire(name string, now Instant) (dependency, uint64) {
@@ -135,27 +177,28 @@ func (c *Cache) forget(sub *subject) {
 	// Whoever still holds a dropped entry can no longer learn of a change.
 	sub.deleted = sub.generation.Add(1)
 	c.epoch.Add(1)
-	c.used.Add(-subjectOverhead - int64(len(sub.name)) - copiesCost(sub.copies))
+	c.used.Add(-subjectOverhead - int64(len(sub.name)) - sub.notes.cost())
 }
 
-func (c *Cache) remember(sub *subject, key Key) {
+func (c *Cache) annotate(sub *subject, change func(*notes)) {
 	shard, _ := c.subjectShard(sub.name)
 	shard.mu.Lock()
 	defer shard.mu.Unlock()
-	before := copiesCost(sub.copies)
-	sub.copies = slices.DeleteFunc(sub.copies, func(k Key) bool { return k == key })
-	if len(sub.copies) == maxCopies {
-		sub.copies = slices.Delete(sub.copies, 0, 1)
+	before := sub.notes.cost()
+	if sub.notes == nil {
+		sub.notes = &notes{}
 	}
-	sub.copies = append(sub.copies, key)
-	c.used.Add(copiesCost(sub.copies) - before)
+	change(sub.notes)
+	c.used.Add(sub.notes.cost() - before)
 }
 
-func copiesCost(keys []Key) (cost int64) {
-	for _, key := range keys {
-		cost += 24 + int64(len(key.Name))
+// appendLatest moves or adds item to the end of a list of at most limit.
+func appendLatest[T comparable](list []T, item T, limit int) []T {
+	list = slices.DeleteFunc(list, func(other T) bool { return other == item })
+	if len(list) == limit {
+		list = slices.Delete(list, 0, 1)
 	}
-	return cost
+	return append(list, item)
 }
 
 // recent remembers when any name was last evicted, cached or not, in fixed

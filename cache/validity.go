@@ -160,8 +160,13 @@ func (w *Watch) expireIfSettling(notified int64) {
 // Remember has evictions of the watched subjects report key as a copy.
 func (w *Watch) Remember(key Key) {
 	for _, d := range w.dependencies {
-		w.cache.remember(d.subject, key)
+		w.cache.annotate(d.subject, func(n *notes) { n.copies = appendLatest(n.copies, key, maxCopies) })
 	}
+}
+
+// Relate has evictions of the fetch's first subject report name as related.
+func (w *Watch) Relate(name string) {
+	w.cache.annotate(w.dependencies[0].subject, func(n *notes) { n.related = appendLatest(n.related, name, maxRelated) })
 }
 
 // Close ends the watch. Entries stored with its Validity go on hearing of changes.

@@ -1,0 +1,231 @@
+package upstreams
+
+import (
+	"context"
+	"net/http"
+	"slices"
+	"strings"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/portico-bff/portico/cache"
+	"github.com/portico-bff/portico/upstreams/uri"
+)
+
+// MaxRedirects bounds a chain of redirects.
+const MaxRedirects = 5
+
+// Batch says how to look up many elements in one call.
+type Batch struct {
+	// Variable is the template variable that takes the ids.
+	Variable string
+	// At is the path to the array in the answer, and Key to an element's id.
+	At, Key string
+	Max     int
+	// Resource is an element's own path, if the config gives it.
+	Resource *uri.Template
+}
+
+// Element is one id in a batch. Target is the URL that would look it up alone.
+type Element struct {
+	ID     string
+	Target Target
+}
+
+// FetchBatch is Fetch for each element, with as few calls as Max allows. Each
+// element is kept, shared and evicted by itself. locate returns the URL for some ids.
+func (s *Set) FetchBatch(ctx context.Context, caller Caller, batch *Batch, elements []Element, locate func(ids []string) (Target, error), now cache.Instant) []*Pending {
+	ctx = context.WithoutCancel(ctx)
+	all := make([]*Pending, len(elements))
+	var claims []claim
+	for i, element := range elements {
+		req := request{element.Target, caller.variant(element.Target.Upstream)}
+		p := &Pending{set: s, req: req, key: req.cacheKey(), now: now}
+		p.key.Name += batch.signature()
+		p.run = func(fill *cache.Fill[outcome]) { s.fillBatch(ctx, batch, []claim{{element.ID, p, fill}}, locate) }
+		if all[i] = p; p.join() {
+			claims = append(claims, claim{element.ID, p, p.fill})
+		}
+	}
+	for chunk := range slices.Chunk(claims, batch.Max) {
+		go s.fillBatch(ctx, batch, chunk, locate)
+	}
+	return all
+}
+
+// signature keeps elements apart from whole documents, and from elements that
+// were cut or watched by other rules.
+func (b *Batch) signature() string {
+	signature := "\x03" + b.At + "\x03" + b.Key
+	if b.Resource != nil {
+		signature += "\x03" + b.Resource.String()
+	}
+	return signature
+}
+
+// claim is an element whose fill this batch leads.
+type claim struct {
+	id      string
+	pending *Pending
+	fill    *cache.Fill[outcome]
+}
+
+func (s *Set) fillBatch(ctx context.Context, batch *Batch, claims []claim, locate func([]string) (Target, error)) {
+	// All wait before any begins, so a begun fill never waits for another.
+	ids := make([]string, len(claims))
+	for i, c := range claims {
+		c.fill.AwaitTurn()
+		ids[i] = c.id
+	}
+	req := claims[0].pending.req
+	watches := make([]*cache.Watch, len(claims))
+	for i, c := range claims {
+		watches[i] = c.fill.Begin(req.Upstream.source(), namedSubject(c.pending.req.Subject()))
+		defer watches[i].Close()
+	}
+
+	answer, r, failure := s.getBatch(ctx, req, ids, locate)
+	var found map[string]gjson.Result
+	if failure == nil {
+		found, failure = batch.index(req.Upstream, answer)
+	}
+	for i, c := range claims {
+		if failure != nil {
+			c.fill.Finish(outcome{failure: failure})
+			continue
+		}
+		d := &Document{Content: Content{Version: lastVersion.Add(1), Status: http.StatusNotFound}, rules: answer.rules}
+		d.rules.etag, d.rules.lastModified = "", ""
+		element, ok := found[c.id]
+		if ok {
+			d.Status, d.Body = http.StatusOK, strings.Clone(element.Raw)
+		} else if answer.Status == http.StatusForbidden {
+			d.Status = answer.Status
+		}
+		for _, subject := range s.elementSubjects(batch, c.pending.req.Target, c.id, element) {
+			watches[i].Add(subject)
+		}
+		s.seal(d, c.pending.req, c.pending.key, watches[i], initialAge(r.header), c.fill.Superseded())
+		c.fill.Finish(outcome{document: d, overtaken: watches[i].Overtaken})
+	}
+}
+
+// getBatch follows redirects only within the upstream, whose headers are in the keys.
+func (s *Set) getBatch(ctx context.Context, req request, ids []string, locate func([]string) (Target, error)) (*Document, *reply, *Failure) {
+	u := req.Upstream
+	target, err := locate(ids)
+	for range MaxRedirects {
+		if err != nil {
+			return nil, nil, u.unusable(err.Error())
+		}
+		if target.Upstream != u {
+			return nil, nil, u.unusable("it redirected a batch to another upstream")
+		}
+		req.Target = target
+		d, r, failure := s.get(ctx, req, nil)
+		if failure != nil || d.Location == "" {
+			return d, r, failure
+		}
+		target, err = s.Resolve(target, d.Location)
+	}
+	return nil, nil, u.unusable("it redirected too often")
+}
+
+func (b *Batch) index(u *Upstream, answer *Document) (map[string]gjson.Result, *Failure) {
+	found := map[string]gjson.Result{}
+	array := gjson.Get(answer.Body, b.At)
+	// HAL leaves an empty _embedded out, so nothing there means no matches.
+	if array.Type != gjson.Null && !array.IsArray() {
+		return nil, u.unusable("its answer to a batch has no array at " + b.At)
+	}
+	for _, element := range array.Array() {
+		id := Text(element.Get(b.Key))
+		if _, seen := found[id]; !seen {
+			found[id] = element
+		}
+	}
+	return found, nil
+}
+
+// Text returns a JSON value as it goes into a URL. A number keeps its digits.
+func Text(value gjson.Result) string {
+	switch value.Type {
+	case gjson.String:
+		return value.Str
+	case gjson.Null:
+		return ""
+	default:
+		return value.Raw
+	}
+}
+
+// elementSubjects returns what evicts an element, besides an event for the
+// batch's own URL. One whose own URL is known does not go with its siblings.
+func (s *Set) elementSubjects(batch *Batch, lookup Target, id string, element gjson.Result) []string {
+	own := s.ownURLs(batch, lookup, id, element)
+	whole := lookup.Subject()
+	if len(own) == 0 {
+		return []string{whole}
+	}
+	var subjects []string
+	for _, target := range own {
+		subjects = append(subjects, target.Subject())
+	}
+	// Siblings' events reach the batch's URL as their parent, or by a rule.
+	viaSiblings := own[0].Upstream.subject(uri.Parent(own[0].path())) == whole
+	ownPath, _ := own[0].Reference()
+	for u, rule := range s.rulesFor(lookup) {
+		if _, ok := rule.When.Match(ownPath, nil); ok && u == own[0].Upstream {
+			viaSiblings = true
+		} else {
+			subjects = append(subjects, u.ruleSubject(rule))
+		}
+	}
+	if !viaSiblings {
+		subjects = append(subjects, whole)
+	}
+	return subjects
+}
+
+// ownURLs finds an element's URL by the config's resource, by its self link, or
+// by a rule for the batch whose one variable is the batch's.
+func (s *Set) ownURLs(batch *Batch, lookup Target, id string, element gjson.Result) (own []Target) {
+	add := func(target Target, err error) {
+		if err == nil && target.Subject() != lookup.Subject() {
+			own = append(own, target)
+		}
+	}
+	template := batch.Resource
+	if template == nil {
+		for _, path := range []string{"_links.self.href", "links.self.href", "links.self", `\@id`} {
+			if link := element.Get(path); link.Type == gjson.String {
+				add(s.Resolve(lookup, link.Str))
+				return own
+			}
+		}
+		for u, rule := range s.rulesFor(lookup) {
+			if u == lookup.Upstream && slices.Equal(rule.When.Names, []string{batch.Variable}) {
+				template, _ = uri.ParseTemplate(rule.When.String()) // every pattern is a template
+			}
+		}
+	}
+	if template == nil || !element.Exists() {
+		return nil
+	}
+	// A variable may mean the element's field or the id that found it: watch both.
+	for _, fieldFirst := range []bool{true, false} {
+		complete := true
+		path, err := template.Expand(func(name string) []string {
+			value := Text(element.Get(name))
+			if name == batch.Variable && (value == "" || !fieldFirst) {
+				value = id
+			}
+			complete = complete && value != ""
+			return []string{value}
+		})
+		if err == nil && complete {
+			add(lookup.Upstream.Target(path))
+		}
+	}
+	return slices.Compact(own)
+}

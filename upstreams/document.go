@@ -1,0 +1,202 @@
+package upstreams
+
+import (
+	"bytes"
+	"cmp"
+	"fmt"
+	"net/http"
+	"strings"
+	"sync/atomic"
+	"time"
+	"unicode/utf8"
+	"unsafe"
+
+	"github.com/tidwall/gjson"
+	"github.com/tomnomnom/linkheader"
+
+	"github.com/portico-bff/portico/cache"
+)
+
+const (
+	maxNesting       = 256
+	documentOverhead = 320
+)
+
+// Document is what an upstream said about one URL: a JSON body, a redirect, or
+// that nothing is there. It is shared and never changes.
+type Document struct {
+	cache.Entry
+	Content
+	// Sent is when it was last fetched or revalidated.
+	Sent cache.Instant
+	// Born is when its Age was zero. It is unset while notifications keep it current.
+	Born cache.Instant
+	// Unkept says why it cannot answer a later request unchecked, or is "".
+	Unkept string
+	// Private and NoStore are rules that pass to the pages built on it.
+	Private, NoStore bool
+	Revalidated      bool
+
+	rules rules
+	// alone is set if it must not be handed to others who joined its fetch.
+	alone bool
+	// auditable is set if its key is enough to fetch it again.
+	auditable bool
+}
+
+// Content is the part of a Document that a 304 leaves as it is.
+type Content struct {
+	// Version is unique to this content.
+	Version uint64
+	// Status is 2xx, a redirect, 403, 404 or 410.
+	Status int
+	// Body is valid JSON, or "" if there is none.
+	Body     string
+	Location string
+	links    []string
+}
+
+var lastVersion atomic.Uint64
+
+// Link returns the target of a relation in the Link header (RFC 8288), or "".
+func (c *Content) Link(relation string) string {
+	for _, link := range linkheader.ParseMultiple(c.links) {
+		for rel := range strings.FieldsSeq(link.Rel) {
+			if strings.EqualFold(rel, relation) {
+				return link.URL
+			}
+		}
+	}
+	return ""
+}
+
+func (d *Document) size() int {
+	return documentOverhead + len(d.Body) + len(d.Location) + len(d.rules.etag) + len(strings.Join(d.links, "")) + 48*len(d.rules.groups)
+}
+
+// content reads a reply that is not a 304.
+func (u *Upstream) content(r *reply) (Content, *Failure) {
+	if r.failure != nil {
+		return Content{}, r.failure
+	}
+	c := Content{Version: lastVersion.Add(1), Status: r.status}
+	switch r.status {
+	case http.StatusOK, http.StatusNonAuthoritativeInfo, http.StatusNoContent:
+		body := bytes.TrimSpace(bytes.TrimPrefix(r.body, []byte("\ufeff")))
+		if problem := checkJSON(body); problem != "" {
+			return c, u.unusable(problem)
+		}
+		// Nothing else holds the reply's buffer, so it can become the string.
+		c.Body, c.links = unsafe.String(unsafe.SliceData(body), len(body)), r.header["Link"]
+	case http.StatusMovedPermanently, http.StatusFound, http.StatusSeeOther, http.StatusTemporaryRedirect, http.StatusPermanentRedirect:
+		if c.Location = r.header.Get("Location"); c.Location == "" {
+			return c, u.unusable("it redirected without a Location")
+		}
+	case http.StatusForbidden, http.StatusNotFound, http.StatusGone:
+	default:
+		failure := AnsweredWith(u.Name, r.status)
+		failure.Challenge, failure.RetryAfter = r.header.Get("Www-Authenticate"), retryAfter(r.header)
+		return c, failure
+	}
+	return c, nil
+}
+
+// checkJSON judges by the body alone: services label JSON in many ways.
+func checkJSON(body []byte) (problem string) {
+	switch {
+	case len(body) == 0:
+		return ""
+	case tooDeep(body):
+		return fmt.Sprintf("its JSON is nested more than %d deep", maxNesting)
+	case !gjson.ValidBytes(body):
+		return "its answer is not valid JSON"
+	case !utf8.Valid(body):
+		return "its JSON is not in UTF-8"
+	}
+	return ""
+}
+
+// tooDeep protects the recursive validator, and the clients that parse the page.
+func tooDeep(body []byte) bool {
+	if bytes.Count(body, []byte("["))+bytes.Count(body, []byte("{")) <= maxNesting {
+		return false
+	}
+	depth, inString := 0, false
+	for i := 0; i < len(body) && depth <= maxNesting; i++ {
+		switch c := body[i]; {
+		case c == '"':
+			inString = !inString
+		case c == '\\':
+			i++
+		case inString:
+		case c == '[' || c == '{':
+			depth++
+		case c == ']' || c == '}':
+			depth--
+		}
+	}
+	return depth > maxNesting
+}
+
+// seal applies the rules to a document that was fetched under watch, and stores
+// it unless a later fetch has taken over.
+func (s *Set) seal(d *Document, req request, key cache.Key, watch *cache.Watch, age time.Duration, superseded bool) {
+	u := req.Upstream
+	for _, group := range d.rules.groups[:min(len(d.rules.groups), maxGroups)] {
+		watch.Relate(u.groupSubject(group))
+		watch.Add(u.groupSubject(group))
+		// A group that is a URL makes the document follow that URL's events.
+		if strings.Contains(group, "/") {
+			s.watchLink(watch, req.Target, group)
+		}
+	}
+	if d.Location != "" {
+		s.watchLink(watch, req.Target, d.Location)
+	}
+
+	lifetime := u.MaxAge
+	if !req.keptUntilTold(d.Status) {
+		lifetime, d.Born = min(d.rules.lifetime-age, u.MaxAge), watch.Sent.Add(-age)
+	}
+	watch.ExpireBy(watch.Sent.Add(lifetime))
+	d.Sent, d.NoStore = watch.Sent, d.rules.noStore
+	d.Private = req.personal() || d.rules.private && !u.Shared
+
+	if d.Unkept = d.rules.forbids(req); d.Unkept != "" {
+		watch.Void()
+		d.alone = true
+	}
+	d.Validity = watch.Validity
+	switch {
+	case d.alone:
+		s.cache.Remove(key)
+	case superseded || d.Validity.Revoked():
+		d.Unkept = "a notification overtook the fetch"
+		d.Validity.Void()
+	default:
+		if lifetime <= 0 {
+			d.Unkept = whyNoLifetime(req, d.rules.explicit)
+		}
+		if !s.cache.Put(key, d, d.size()) {
+			d.Unkept = cmp.Or(d.Unkept, "the cache is off, or too small for it")
+			s.cache.Remove(key)
+		}
+	}
+}
+
+func (s *Set) watchLink(watch *cache.Watch, base Target, link string) {
+	if target, err := s.Resolve(base, link); err == nil {
+		watch.Add(target.Subject())
+	}
+}
+
+func whyNoLifetime(req request, explicit bool) string {
+	switch {
+	case explicit:
+		return "its Cache-Control or Expires asks for a check at each use"
+	case req.credential && !req.verified:
+		return "it was fetched with a credential that Portico did not verify, and has no max-age"
+	default:
+		return "it has no max-age, and notifications do not cover it"
+	}
+}

@@ -1,0 +1,100 @@
+package upstreams
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"time"
+)
+
+// Failure is why an upstream gave no usable answer.
+type Failure struct {
+	Upstream string
+	Kind     Kind
+	// Status is what it answered, if it did.
+	Status int
+	// Detail is fit to show to a client: it holds no address and no credential.
+	Detail string
+	// Challenge is the WWW-Authenticate header of a 401.
+	Challenge string
+	// RetryAfter is when it may be worth asking again, if that is known.
+	RetryAfter time.Duration
+	// Unsent is set when the request certainly never reached the upstream.
+	Unsent bool
+	// Cause is for logs only.
+	Cause error
+}
+
+// Kind classes a Failure.
+type Kind uint8
+
+// The kinds of failure.
+const (
+	// Answered with a status that is no representation.
+	Answered Kind = iota
+	// Unreachable: no connection, or it broke.
+	Unreachable
+	// Unusable: the body or a link in it cannot be used.
+	Unusable
+	// Late: a timeout or the page's deadline passed.
+	Late
+	// Shed: Portico had no room for the call.
+	Shed
+	// Tripped: the breaker is open.
+	Tripped
+)
+
+func (f *Failure) Error() string {
+	if f.Cause != nil {
+		return fmt.Sprintf("%s: %s: %v", f.Upstream, f.Detail, f.Cause)
+	}
+	return f.Upstream + ": " + f.Detail
+}
+
+func (f *Failure) Unwrap() error { return f.Cause }
+
+// Gateway returns the status that reports the failure as a gateway's own.
+func (f *Failure) Gateway() int {
+	switch f.Kind {
+	case Late:
+		return http.StatusGatewayTimeout
+	case Shed, Tripped:
+		return http.StatusServiceUnavailable
+	default:
+		return http.StatusBadGateway
+	}
+}
+
+// outage reports whether a stale copy may stand in (RFC 5861 §4).
+func (f *Failure) outage() bool {
+	return f.Kind != Answered || f.Status >= 500 || f.Status == http.StatusTooManyRequests
+}
+
+// AnsweredWith returns the failure of an upstream that answered status.
+func AnsweredWith(upstream string, status int) *Failure {
+	return &Failure{Upstream: upstream, Kind: Answered, Status: status, Detail: fmt.Sprintf("it answered %d %s", status, http.StatusText(status))}
+}
+
+func (u *Upstream) unusable(detail string) *Failure {
+	return &Failure{Upstream: u.Name, Kind: Unusable, Detail: detail}
+}
+
+func (u *Upstream) shed(detail string) *Failure {
+	return &Failure{Upstream: u.Name, Kind: Shed, Detail: detail, RetryAfter: time.Second, Unsent: true}
+}
+
+func (u *Upstream) late() *Failure {
+	return &Failure{Upstream: u.Name, Kind: Late, Detail: "it did not answer in time"}
+}
+
+func (u *Upstream) broken(ctx context.Context, err error) *Failure {
+	failure := &Failure{Upstream: u.Name, Kind: Unreachable, Detail: "the connection to it failed"}
+	if errors.Is(ctx.Err(), context.DeadlineExceeded) {
+		failure = u.late()
+	}
+	var operation *net.OpError
+	failure.Cause, failure.Unsent = err, errors.As(err, &operation) && operation.Op == "dial"
+	return failure
+}

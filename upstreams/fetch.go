@@ -1,0 +1,211 @@
+package upstreams
+
+import (
+	"context"
+	"net/http"
+
+	"github.com/portico-bff/portico/cache"
+)
+
+// outcome is what a shared fetch hands to all who joined it.
+type outcome struct {
+	document *Document
+	failure  *Failure
+	// overtaken is set if a subject that only the answer revealed changed meanwhile.
+	overtaken bool
+}
+
+// Result is a document or a failure.
+type Result struct {
+	Document *Document
+	Failure  *Failure
+	// Stale is set if Document is outdated and stands in by permission.
+	Stale bool
+	// Asked is set if the request waited on the upstream.
+	Asked bool
+}
+
+// Pending is a fetch that one request has begun or joined. The fetch does not
+// depend on anyone waiting for it.
+type Pending struct {
+	set    *Set
+	req    request
+	key    cache.Key
+	now    cache.Instant
+	result Result
+	// fill is nil if the result was known at once.
+	fill *cache.Fill[outcome]
+	led  bool
+	// run leads a fill of this key.
+	run func(*cache.Fill[outcome])
+}
+
+// Fetch gets target for a request that started at now, from the cache if it can.
+// It does not block. ctx lends its values to the call, but not its deadline.
+func (s *Set) Fetch(ctx context.Context, caller Caller, target Target, now cache.Instant) *Pending {
+	req := request{target, caller.variant(target.Upstream)}
+	p := &Pending{set: s, req: req, key: req.cacheKey(), now: now}
+	p.run = func(fill *cache.Fill[outcome]) { s.fill(context.WithoutCancel(ctx), req, p.key, fill, true) }
+	if p.join() {
+		go p.run(p.fill)
+	}
+	if old := p.usableStale(false); old != nil && p.fill != nil {
+		p.fill, p.result = nil, Result{Document: old, Stale: true}
+	}
+	return p
+}
+
+// join finds the result or a fill, and reports whether the caller must run it.
+func (p *Pending) join() bool {
+	switch {
+	case p.findFresh():
+	case p.req.Upstream.resting():
+		p.result = p.failed(p.req.Upstream.trippedFailure())
+	default:
+		p.fill, p.led = p.set.fills.Join(p.key, p.now, p.findFresh)
+	}
+	return p.led
+}
+
+func (p *Pending) findFresh() bool {
+	d, ok := cache.Get[*Document](p.set.cache, p.key)
+	if ok && p.set.cache.Fresh(&d.Entry, p.now) {
+		d.Touch(p.now)
+		p.result.Document = d
+		return true
+	}
+	return false
+}
+
+// Ready returns the result if it needs no waiting. An optional part does not
+// wait for the trial call of a tripped upstream, which may well hang.
+func (p *Pending) Ready(optional bool) (Result, bool) {
+	if p.fill != nil && optional && p.req.Upstream.tripped.Load() {
+		return p.failed(p.req.Upstream.trippedFailure()), true
+	}
+	return p.result, p.fill == nil
+}
+
+// Wait returns the result, or a failure once ctx ends. Call it once.
+func (p *Pending) Wait(ctx context.Context) Result {
+	for rejoined := false; p.fill != nil; rejoined = true {
+		select {
+		case <-p.fill.Done():
+		case <-ctx.Done():
+			return p.asked(p.failed(p.req.Upstream.late()))
+		}
+		o := p.fill.Value()
+		switch {
+		case o.failure != nil:
+			return p.asked(p.failed(o.failure))
+		case !p.led && o.document.alone:
+			// It was fetched for someone else, and may be theirs alone.
+			p.fill, p.led = p.set.fills.Alone(p.key), true
+		case !p.led && o.overtaken && !rejoined:
+			// Whatever is joined now was sent after this request started.
+			p.fill = nil
+			p.join()
+		default:
+			return Result{Document: o.document, Asked: true}
+		}
+		if p.led {
+			go p.run(p.fill)
+		}
+	}
+	return p.asked(p.result)
+}
+
+func (p *Pending) asked(r Result) Result {
+	r.Asked = true
+	return r
+}
+
+func (p *Pending) failed(failure *Failure) Result {
+	if failure.outage() {
+		if old := p.usableStale(true); old != nil {
+			return Result{Document: old, Stale: true}
+		}
+	}
+	return Result{Failure: failure}
+}
+
+// usableStale returns the outdated copy if it may stand in: for a failure, or
+// while it is revalidated (RFC 5861). Only the operator can allow that for a
+// notified upstream, and nobody for a credential that has not been checked.
+func (p *Pending) usableStale(failed bool) *Document {
+	u := p.req.Upstream
+	if u.Notified && !failed || p.req.credential && (!failed || !p.req.verified) {
+		return nil
+	}
+	old, ok := cache.Get[*Document](p.set.cache, p.key)
+	if !ok {
+		return nil
+	}
+	allowed := u.StaleIfError
+	switch {
+	case !failed && old.Validity.Revoked():
+		return nil
+	case !failed:
+		allowed = old.rules.staleWhileRevalidate
+	case !u.Notified:
+		allowed = max(allowed, old.rules.staleIfError)
+	}
+	if stale, ok := p.set.cache.Staleness(&old.Validity, old.Sent, p.now); !ok || stale >= allowed {
+		return nil
+	}
+	return old
+}
+
+func (u *Upstream) source() cache.Source { return cache.Source{Notified: u.Notified, Settle: u.Settle} }
+
+// fill leads the fetch of one document. wanted says that a client asked for it.
+func (s *Set) fill(ctx context.Context, req request, key cache.Key, fill *cache.Fill[outcome], wanted bool) {
+	u := req.Upstream
+	fill.AwaitTurn()
+	watch := fill.Begin(u.source(), req.Subject())
+	defer watch.Close()
+	if wanted {
+		watch.MarkUsed(watch.Sent)
+	}
+
+	old, _ := cache.Get[*Document](s.cache, key)
+	d, r, failure := s.get(ctx, req, old)
+	if failure != nil {
+		fill.Finish(outcome{failure: failure})
+		return
+	}
+	d.auditable = u.Notified && !req.personal()
+	s.seal(d, req, key, watch, initialAge(r.header), fill.Superseded())
+	if u.Refresh && !req.personal() && !d.alone {
+		watch.Remember(key)
+	}
+	fill.Finish(outcome{document: d, overtaken: watch.Overtaken})
+}
+
+// get asks for the document, conditionally if old is not nil.
+func (s *Set) get(ctx context.Context, req request, old *Document) (*Document, *reply, *Failure) {
+	header := req.header()
+	switch {
+	case old == nil || old.Status != http.StatusOK:
+		old = nil
+	case old.rules.etag != "":
+		header["If-None-Match"] = []string{old.rules.etag}
+	case old.rules.lastModified != "":
+		header["If-Modified-Since"] = []string{old.rules.lastModified}
+	default:
+		old = nil
+	}
+	r := s.do(ctx, call{method: http.MethodGet, target: req.Target, header: header, policy: req.Upstream.policies.read})
+
+	d := &Document{}
+	if r.status == http.StatusNotModified && old != nil {
+		d.Content, d.rules, d.Revalidated = old.Content, old.rules, true
+	} else {
+		var failure *Failure
+		if d.Content, failure = req.Upstream.content(r); failure != nil {
+			return nil, r, failure
+		}
+	}
+	d.rules.update(r.header)
+	return d, r, nil
+}

@@ -1,0 +1,142 @@
+package upstreams
+
+import (
+	"context"
+	"log/slog"
+	"net"
+	"net/http"
+	"sync/atomic"
+	"time"
+
+	"github.com/failsafe-go/failsafe-go/circuitbreaker"
+	"golang.org/x/sync/semaphore"
+	"golang.org/x/time/rate"
+
+	"github.com/portico-bff/portico/cache"
+)
+
+// line is the way to one upstream: its connections, its queue and its breaker.
+type line struct {
+	space     cache.Space
+	transport *http.Transport
+	policies  policies
+	breaker   circuitbreaker.CircuitBreaker[struct{}]
+	// tripped mirrors the breaker, whose own state takes a lock to read.
+	tripped atomic.Bool
+
+	slots           *semaphore.Weighted
+	active, waiting atomic.Int64
+	// latency is a moving average of successful calls, the last at succeededAt.
+	latency, succeededAt atomic.Int64
+
+	complain rate.Sometimes
+}
+
+func newLine(o Options, logger *slog.Logger) *line {
+	l := &line{
+		space: cache.NewSpace(),
+		transport: &http.Transport{
+			DialContext:            (&net.Dialer{Timeout: 10 * time.Second}).DialContext,
+			TLSClientConfig:        o.TLS.Clone(),
+			TLSHandshakeTimeout:    10 * time.Second,
+			ForceAttemptHTTP2:      true,
+			MaxIdleConnsPerHost:    2 * o.Concurrency,
+			IdleConnTimeout:        90 * time.Second,
+			MaxResponseHeaderBytes: 256 << 10,
+		},
+		policies: newPolicies(o),
+		slots:    semaphore.NewWeighted(int64(o.Concurrency)),
+		complain: rate.Sometimes{First: 5, Interval: time.Second},
+	}
+	if o.BreakerFailures > 0 {
+		l.breaker = circuitbreaker.NewBuilder[struct{}]().
+			WithFailureThresholdRatio(uint(o.BreakerFailures), uint(o.BreakerFailures*6/5)).
+			WithSuccessThreshold(1).
+			WithDelay(o.BreakerPause).
+			OnStateChanged(func(e circuitbreaker.StateChangedEvent) {
+				if tripped := e.NewState != circuitbreaker.ClosedState; l.tripped.Swap(tripped) != tripped {
+					logger.Warn("breaker "+e.NewState.String(), "upstream", o.Name)
+				}
+			}).
+			Build()
+	}
+	return l
+}
+
+// admit waits for a slot. The caller must then call leave.
+func (u *Upstream) admit(ctx context.Context) *Failure {
+	if u.resting() {
+		return u.trippedFailure()
+	}
+	if !u.slots.TryAcquire(1) {
+		defer u.waiting.Add(-1)
+		if u.waiting.Add(1) > int64(u.Queue) || u.expectedWait() > u.Timeout {
+			return u.shed("too many calls are waiting for it")
+		}
+		ctx, cancel := context.WithTimeout(ctx, u.Timeout)
+		defer cancel()
+		if u.slots.Acquire(ctx, 1) != nil {
+			return u.shed("the call waited too long for its turn")
+		}
+	}
+	if u.breaker != nil && !u.breaker.TryAcquirePermit() {
+		u.slots.Release(1)
+		return u.trippedFailure()
+	}
+	u.active.Add(1)
+	return nil
+}
+
+// leave frees the slot. Only the upstream's own trouble counts against it: a
+// 4xx or one bad document says nothing about the next call.
+func (u *Upstream) leave(r *reply, took time.Duration) {
+	u.active.Add(-1)
+	u.slots.Release(1)
+	sick := r.status >= 500 || r.failure != nil && (r.failure.Kind == Unreachable || r.failure.Kind == Late)
+	if !sick {
+		average := u.latency.Load()
+		u.latency.Store(average + (int64(took)-average)/16)
+		u.succeededAt.Store(time.Now().UnixNano())
+	}
+	switch {
+	case u.breaker == nil:
+	case sick:
+		u.breaker.RecordFailure()
+	default:
+		u.breaker.RecordSuccess()
+	}
+}
+
+// resting reports whether the breaker is open and not yet due a trial call.
+func (u *Upstream) resting() bool { return u.tripped.Load() && u.breaker.RemainingDelay() > 0 }
+
+func (u *Upstream) trippedFailure() *Failure {
+	return &Failure{Upstream: u.Name, Kind: Tripped, Detail: "it has been failing, so it was not asked", RetryAfter: u.BreakerPause, Unsent: true}
+}
+
+func (u *Upstream) expectedWait() time.Duration {
+	return time.Duration(u.waiting.Load() * u.latency.Load() / int64(u.Concurrency))
+}
+
+// Congested reports whether the upstream is answering but has so long a queue
+// that new pages should be turned away whole, not started and left partial.
+func (u *Upstream) Congested() bool {
+	if u.waiting.Load() == 0 {
+		return false
+	}
+	answering := time.Now().UnixNano()-u.succeededAt.Load() < 2*u.latency.Load()+int64(10*time.Millisecond)
+	return answering && (u.expectedWait() > u.Timeout/2 || u.waiting.Load() > int64(u.Queue/2))
+}
+
+// Health is an upstream's state at one moment.
+type Health struct {
+	Active, Waiting int64
+	// Latency is a moving average of the successful calls.
+	Latency time.Duration
+	Tripped bool
+}
+
+// Health returns the current state.
+func (u *Upstream) Health() Health {
+	return Health{u.active.Load(), u.waiting.Load(), time.Duration(u.latency.Load()), u.tripped.Load()}
+}

@@ -1,0 +1,160 @@
+package upstreams
+
+// Locking: refreshQueue.mu guards the queue and is held for nothing slow.
+
+import (
+	"context"
+	"net/url"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/portico-bff/portico/cache"
+	"github.com/portico-bff/portico/upstreams/uri"
+)
+
+const (
+	// refreshIfUsed is how recently a client must have used a copy.
+	refreshIfUsed = 10 * time.Minute
+	// refreshDebounce lets a burst of events for one URL cause one fetch.
+	refreshDebounce = 5 * time.Millisecond
+	refreshWorkers  = 32
+	maxRefreshQueue = 20_000
+)
+
+// refreshQueue holds what to fetch ahead of clients, and when. What does not
+// fit is left for the next request to fetch.
+type refreshQueue struct {
+	mu   sync.Mutex
+	due  map[cache.Key]time.Time
+	wake chan struct{}
+}
+
+func (q *refreshQueue) addUsed(eviction cache.Eviction) {
+	if eviction.Idle < refreshIfUsed {
+		for _, key := range eviction.Copies {
+			q.add(key, refreshDebounce)
+		}
+	}
+}
+
+func (q *refreshQueue) add(key cache.Key, after time.Duration) {
+	at := time.Now().Add(after)
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if q.due == nil {
+		q.due = map[cache.Key]time.Time{}
+	}
+	if queued, ok := q.due[key]; ok && at.Before(queued) || !ok && len(q.due) < maxRefreshQueue {
+		q.due[key] = at
+	}
+	select {
+	case q.wake <- struct{}{}:
+	default:
+	}
+}
+
+// take removes what is due, and reports whether more is waiting.
+func (q *refreshQueue) take(now time.Time) (keys []cache.Key, more bool) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	for key, at := range q.due {
+		if !at.After(now) {
+			keys = append(keys, key)
+			delete(q.due, key)
+		}
+	}
+	return keys, len(q.due) > 0
+}
+
+// Announce notes that a resource exists. An upstream with Preload fetches it.
+func (s *Set) Announce(link string) (matched bool) {
+	parsed, err := url.Parse(uri.Escape(link))
+	if err != nil {
+		return false
+	}
+	for u, rest := range s.named(parsed) {
+		matched = true
+		if parsed.RawQuery != "" {
+			rest += "?" + parsed.RawQuery
+		}
+		if target, err := u.Target(rest); err == nil && u.Preload {
+			s.refresh.add(anonymous(target).cacheKey(), refreshDebounce)
+		}
+	}
+	return matched
+}
+
+// Maintain refreshes and audits until ctx ends. current returns the set in
+// force, which a reload replaces.
+func Maintain(ctx context.Context, current func() *Set) {
+	var auditor sync.WaitGroup
+	auditor.Go(func() { audit(ctx, current) })
+	defer auditor.Wait()
+
+	var workers errgroup.Group
+	workers.SetLimit(refreshWorkers)
+	defer workers.Wait() //nolint:errcheck // the workers return no errors
+
+	queue := &current().refresh
+	for more := false; ; {
+		if !more {
+			select {
+			case <-queue.wake:
+			case <-ctx.Done():
+				return
+			}
+		}
+		if !sleep(ctx, refreshDebounce) {
+			return
+		}
+		var keys []cache.Key
+		keys, more = queue.take(time.Now())
+		for _, key := range keys {
+			workers.Go(func() error {
+				current().refreshOne(ctx, key)
+				return nil
+			})
+		}
+	}
+}
+
+func (s *Set) refreshOne(ctx context.Context, key cache.Key) {
+	req, ok := s.publicRequest(key)
+	if !ok || ctx.Err() != nil {
+		return
+	}
+	u := req.Upstream
+	// Clients come first: background work leaves them half the slots.
+	if u.active.Load() > int64(u.Concurrency/2) {
+		s.refresh.add(key, 10*refreshDebounce)
+		return
+	}
+	var d *Document
+	now := cache.Now()
+	fill, lead := s.fills.Join(key, now, func() (kept bool) {
+		d, kept = cache.Get[*Document](s.cache, key)
+		return kept && s.cache.Fresh(&d.Entry, now)
+	})
+	if lead {
+		s.fill(ctx, req, key, fill, false)
+	}
+	if fill != nil {
+		<-fill.Done()
+		d = fill.Value().document
+	}
+	// A copy fetched while the change was settling expires when that ends.
+	if d != nil && d.Unkept == "" && d.Born.IsZero() && d.Validity.Expires().Since(d.Sent) < u.MaxAge {
+		s.refresh.add(key, d.Validity.Expires().Since(cache.Now()))
+	}
+}
+
+func sleep(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-time.After(d):
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}

@@ -1,0 +1,61 @@
+package upstreams
+
+import (
+	"context"
+	"net/http"
+	"strings"
+	"time"
+)
+
+// Write is a request that changes something.
+type Write struct {
+	Method string
+	Target Target
+	Header http.Header
+	Body   []byte
+	// Repeatable allows retries: the method is idempotent, or the upstream
+	// honours the write's idempotency key.
+	Repeatable bool
+	// Timeout replaces the upstream's own, unless it is zero.
+	Timeout time.Duration
+}
+
+// Answer is whatever an upstream replied to a write.
+type Answer struct {
+	Status int
+	Header http.Header
+	Body   []byte
+}
+
+// Send makes the write. Unless it certainly was not sent, it then evicts the
+// target and whatever the answer says has changed (RFC 9111 §4.4, RFC 9875 §3).
+func (s *Set) Send(ctx context.Context, w Write) (Answer, *Failure) {
+	u := w.Target.Upstream
+	c := call{method: w.Method, target: w.Target, header: http.Header{}, body: w.Body, policy: u.policies.once, timeout: w.Timeout}
+	if w.Repeatable {
+		c.policy = u.policies.write
+	}
+	for name, values := range w.Header {
+		if name == "Idempotency-Key" || name == "X-Idempotency-Key" {
+			// net/http resends a request with such a header by itself, but looks
+			// only for the canonical spelling.
+			name = strings.ToLower(name)
+		}
+		c.header[name] = values
+	}
+
+	r := s.do(ctx, c)
+	if r.failure != nil && r.failure.Unsent {
+		return Answer{}, r.failure
+	}
+	deleted := w.Method == http.MethodDelete && (r.failure != nil || r.status < 300 || r.status >= 500)
+	s.Evict(Change{URL: w.Target.URL(), Deleted: deleted, Groups: Groups(r.header, "Cache-Group-Invalidation")})
+	for _, name := range []string{"Location", "Content-Location"} {
+		if link := r.header.Get(name); link != "" {
+			if named, err := s.Resolve(w.Target, link); err == nil {
+				s.Evict(Change{URL: named.URL()})
+			}
+		}
+	}
+	return Answer{r.status, r.header, r.body}, r.failure
+}
