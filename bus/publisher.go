@@ -21,7 +21,7 @@ type destination interface {
 // NewKafkaPublisher returns a publisher that writes to a Kafka topic with
 // acks=all, keyed by URL. It connects at the first Publish.
 func NewKafkaPublisher(c cluster.Options, topic string) *Publisher {
-	return &Publisher{to: kafkaTopic{producer.New(c, topic)}}
+	return &Publisher{to: kafkaTopic{producer.New(producer.Options{Cluster: c, Topic: topic, AutoCreate: true})}}
 }
 
 // Publish returns nil once the events are safe. Events about one URL keep their order.

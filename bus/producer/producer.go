@@ -54,10 +54,18 @@ type Producer struct {
 	senders sync.WaitGroup
 }
 
+// Options says where to write.
+type Options struct {
+	Cluster cluster.Options
+	Topic   string
+	// AutoCreate lets a cluster that creates topics on demand do so, with its default settings.
+	AutoCreate bool
+}
+
 // New returns a producer that connects at its first Write.
-func New(c cluster.Options, topic string) *Producer {
+func New(o Options) *Producer {
 	open, cancel := context.WithCancel(context.Background())
-	return &Producer{topic: topic, router: newRouter(c, topic), open: open, close: cancel, waiting: map[int32][]*parcel{}}
+	return &Producer{topic: o.Topic, router: newRouter(o), open: open, close: cancel, waiting: map[int32][]*parcel{}}
 }
 
 // Bound gives ctx a deadline ten seconds away if it has none, so that an outage

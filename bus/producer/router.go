@@ -8,7 +8,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/portico-bff/portico/bus/cluster"
 	"github.com/segmentio/kafka-go"
 	"github.com/segmentio/kafka-go/protocol/metadata"
 )
@@ -32,7 +31,7 @@ func (r *routes) partitionOf(key []byte) int {
 
 // router holds the connections and the routes.
 type router struct {
-	topic     string
+	opts      Options
 	brokers   net.Addr
 	transport *kafka.Transport
 	known     atomic.Pointer[routes]
@@ -42,10 +41,10 @@ type router struct {
 	forgotten time.Time
 }
 
-func newRouter(c cluster.Options, topic string) *router {
-	transport := c.Transport()
-	transport.MetadataTopics = []string{topic}
-	return &router{topic: topic, brokers: kafka.TCP(c.Brokers...), transport: transport}
+func newRouter(o Options) *router {
+	transport := o.Cluster.Transport()
+	transport.MetadataTopics = []string{o.Topic}
+	return &router{opts: o, brokers: kafka.TCP(o.Cluster.Brokers...), transport: transport}
 }
 
 func (r *router) roundTrip(ctx context.Context, request kafka.Request) (kafka.Response, error) {
@@ -74,8 +73,7 @@ func (r *router) routes(ctx context.Context) (*routes, error) {
 func (r *router) learn(ctx context.Context) (*routes, error) {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	// Like any producer, it lets a cluster that creates topics on demand do so.
-	response, err := r.roundTrip(ctx, &metadata.Request{TopicNames: []string{r.topic}, AllowAutoTopicCreation: true})
+	response, err := r.roundTrip(ctx, &metadata.Request{TopicNames: []string{r.opts.Topic}, AllowAutoTopicCreation: r.opts.AutoCreate})
 	if err != nil {
 		return nil, err
 	}
