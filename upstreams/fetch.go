@@ -209,3 +209,10 @@ func (s *Set) get(ctx context.Context, req request, old *Document) (*Document, *
 	d.rules.update(r.header)
 	return d, r, nil
 }
+
+// Kept returns the document if the cache can answer a request that started at now.
+func (s *Set) Kept(caller Caller, target Target, now cache.Instant) *Document {
+	p := Pending{set: s, key: cache.Key{Space: target.Upstream.space, Name: caller.Name(target)}, now: now}
+	p.findFresh()
+	return p.result.Document
+}

@@ -1,0 +1,159 @@
+package config
+
+import (
+	"net/http"
+	"slices"
+	"strings"
+
+	"github.com/pquerna/cachecontrol/cacheobject"
+	"golang.org/x/net/http/httpguts"
+
+	"github.com/portico-bff/portico/upstreams/uri"
+)
+
+const (
+	// ClaimPrefix starts the variables that come from a verified token.
+	ClaimPrefix = "claims."
+	// FieldsParameter is the query parameter that narrows a page.
+	FieldsParameter = "fields"
+)
+
+// Endpoint is one thing that clients can call: a page if its method is GET,
+// and otherwise a write.
+type Endpoint struct {
+	Node
+	Write
+	Params       Ordered[Param] `yaml:"params" doc:"defaults and rules for query parameters"`
+	Auth         AuthMode       `yaml:"auth" doc:"required, optional or none; required once auth is configured"`
+	Timeout      Duration       `yaml:"timeout" doc:"its deadline, in place of limits.timeout"`
+	Live         bool           `yaml:"live" doc:"offer the page as a stream of server-sent events"`
+	CacheControl string         `yaml:"cache_control" default:"no-cache" doc:"the Cache-Control of its complete pages"`
+
+	// Method and Pattern come from the endpoint's name.
+	Method  string
+	Pattern *uri.Pattern
+	// Parameters are the query parameters that it uses, and Claims the claims.
+	Parameters []Parameter
+	Claims     []string
+}
+
+// Param is what the config says about a query parameter.
+type Param struct {
+	written
+	Default     string `yaml:"default" doc:"its value when the client sends none"`
+	Required    bool   `yaml:"required" doc:"refuse a request without it"`
+	Description string `yaml:"description" doc:"shown in the OpenAPI document"`
+}
+
+// Parameter is a query parameter that an endpoint uses.
+type Parameter struct {
+	Name string
+	Param
+}
+
+// Name returns the method and the path.
+func (e *Endpoint) Name() string { return e.Method + " " + e.Pattern.String() }
+
+// Narrowable reports whether ?fields= narrows the page, which it does unless
+// the endpoint uses that parameter itself.
+func (e *Endpoint) Narrowable() bool {
+	return e.Method == http.MethodGet && e.parameter(FieldsParameter) == nil
+}
+
+func (e *Endpoint) parameter(name string) *Parameter {
+	if i := slices.IndexFunc(e.Parameters, func(p Parameter) bool { return p.Name == name }); i >= 0 {
+		return &e.Parameters[i]
+	}
+	return nil
+}
+
+// An endpoint is never written as a bare path, though the Node in it could be.
+func (e *Endpoint) fromScalar(string) error { return errBareEndpoint }
+
+func (c *Config) checkEndpoints(k *checker) {
+	var seen []*Endpoint
+	for i := range c.Endpoints {
+		named := &c.Endpoints[i]
+		e := &named.Value
+		words := strings.Fields(named.Name)
+		if len(words) != 2 || choose(&e.Method, []byte(words[0]), http.MethodGet, http.MethodPost, http.MethodPut, http.MethodPatch, http.MethodDelete) != nil {
+			k.add(named.Line, "name an endpoint by GET, POST, PUT, PATCH or DELETE and a path, such as GET /v1/products/{id}")
+			continue
+		}
+		var err error
+		if e.Pattern, err = uri.ParsePattern(words[1]); err != nil {
+			k.add(named.Line, "%v; query parameters are not listed here", err)
+			continue
+		}
+		if strings.Contains(words[1], "/:") {
+			k.add(named.Line, "write a path variable in braces, such as /products/{id}")
+		}
+		for _, name := range e.Pattern.Names {
+			if strings.HasPrefix(name, ClaimPrefix) {
+				k.add(named.Line, "{%s} comes only from a token, not from the path; use it in get", name)
+			}
+		}
+		for _, other := range seen {
+			if other.Method == e.Method && other.Pattern.Compare(e.Pattern) == 0 {
+				k.add(named.Line, "this matches the same requests as %s; remove one", other.Name())
+			}
+		}
+		seen = append(seen, e)
+		e.check(k)
+	}
+}
+
+func (e *Endpoint) check(k *checker) {
+	switch {
+	case k.config.Auth == nil && e.Auth != "" && e.Auth != AuthNone:
+		k.add(e.line("auth"), "auth: %s needs a top-level auth with jwks, issuer and audience", e.Auth)
+	case k.config.Auth == nil:
+		e.Auth = AuthNone
+	case e.Auth == "":
+		e.Auth = AuthRequired
+	}
+	k.positive(e.written, map[string]int64{"timeout": int64(e.Timeout.Duration)})
+	if e.Timeout.Duration == 0 {
+		e.Timeout = k.config.Limits.Timeout
+	}
+	if _, err := cacheobject.ParseResponseCacheControl(e.CacheControl); err != nil || e.CacheControl == "" || !httpguts.ValidHeaderFieldValue(e.CacheControl) {
+		k.add(e.line("cache_control"), "cache_control must be a Cache-Control value such as max-age=60")
+	}
+	for _, param := range e.Params {
+		switch {
+		case slices.Contains(e.Pattern.Names, param.Name) || strings.HasPrefix(param.Name, ClaimPrefix):
+			k.add(param.Line, "%s does not come from the query; remove it from params", param.Name)
+		case param.Value.Required && param.Value.Default != "":
+			k.add(param.Line, "%s has a default, so it cannot be required; remove one", param.Name)
+		}
+		e.Parameters = append(e.Parameters, Parameter{param.Name, param.Value})
+	}
+	if e.Method == http.MethodGet {
+		e.refuseKeys(k, Write{}, "a GET endpoint")
+		e.Node.check(k, e, nodePlace{root: true})
+	} else {
+		e.checkWrite(k)
+	}
+}
+
+// use notes that a template reads a variable of the request.
+func (e *Endpoint) use(k *checker, line int, name string, required bool) {
+	if claim, ok := strings.CutPrefix(name, ClaimPrefix); ok {
+		if e.Auth == AuthNone {
+			k.add(line, "{%s} needs a verified token; configure auth, and do not set auth: none here", name)
+		}
+		if !slices.Contains(e.Claims, claim) {
+			e.Claims = append(e.Claims, claim)
+		}
+		return
+	}
+	if slices.Contains(e.Pattern.Names, name) {
+		return
+	}
+	if e.parameter(name) == nil {
+		e.Parameters = append(e.Parameters, Parameter{Name: name})
+	}
+	if p := e.parameter(name); required && p.Default == "" {
+		p.Required = true
+	}
+}

@@ -1,0 +1,154 @@
+package config
+
+import (
+	"strings"
+
+	"github.com/portico-bff/portico/bus/cluster"
+	"github.com/portico-bff/portico/bus/webhook"
+)
+
+// Notifications say where changes are announced.
+type Notifications struct {
+	written
+	MaxLag Duration `yaml:"max_lag" default:"2s" doc:"the longest that a notified change can go unseen"`
+	Kafka  *Kafka   `yaml:"kafka" doc:"the cluster; leave out for one replica fed by POST /events alone"`
+}
+
+// Kafka is a cluster and its topics.
+type Kafka struct {
+	written
+	Brokers []Address  `yaml:"brokers" required:"true" doc:"some of its brokers, such as [127.0.0.1:9092]"`
+	Topics  []Topic    `yaml:"topics" required:"true" doc:"the topics to read, such as [changes]; Portico publishes to the first that has no url"`
+	TLS     *ClientTLS `yaml:"tls" doc:"true, or a private authority or a client certificate"`
+	SASL    *SASL      `yaml:"sasl" doc:"how to sign in"`
+
+	cluster cluster.Options
+}
+
+// SASL is a Kafka account.
+type SASL struct {
+	written
+	Mechanism string `yaml:"mechanism" required:"true" doc:"plain, scram-sha-256 or scram-sha-512"`
+	User      string `yaml:"user" required:"true" doc:"the user name"`
+	Password  string `yaml:"password" required:"true" doc:"the password, such as ${KAFKA_PASSWORD}"`
+}
+
+// Topic is a name alone, or with a way to turn its records into events.
+type Topic struct {
+	written
+	Name string          `yaml:"name" required:"true" doc:"the topic's name"`
+	URL  *Template       `yaml:"url" doc:"the URL that a record is about, such as https://products.example.com/products/{id}"`
+	Vars Ordered[[]Path] `yaml:"vars" doc:"for each variable in url, a path in the record, or several to try in turn"`
+	Type Path            `yaml:"type" doc:"the path to what happened, such as op; every record is an update unless set"`
+}
+
+func (t *Topic) fromScalar(text string) error {
+	t.Name = text
+	return nil
+}
+
+// Bus is the HTTP bus.
+type Bus struct {
+	written
+	Listen      Address    `yaml:"listen" default:"127.0.0.1:8082" doc:"where publishers and subscribers connect"`
+	RootToken   string     `yaml:"root_token" required:"true" doc:"the token that manages the others, such as ${BUS_ROOT_TOKEN}"`
+	Callbacks   []string   `yaml:"callbacks" doc:"the URL prefixes that may be called"`
+	TLS         *ServerTLS `yaml:"tls" doc:"serve over HTTPS"`
+	CallbackTLS *ClientTLS `yaml:"callback_tls" doc:"a private authority or a client certificate for callbacks"`
+
+	// Allowed is Callbacks, parsed.
+	Allowed webhook.AllowList
+}
+
+// Cluster returns how to reach the brokers.
+func (f *Kafka) Cluster() cluster.Options { return f.cluster }
+
+// PublishTopic returns the first topic that carries Portico's own events, or "".
+func (f *Kafka) PublishTopic() string {
+	for _, topic := range f.Topics {
+		if topic.URL == nil {
+			return topic.Name
+		}
+	}
+	return ""
+}
+
+func (n *Notifications) check(k *checker) {
+	if n.has("max_lag") && n.MaxLag.Milliseconds() < 10 {
+		k.add(n.line("max_lag"), "max_lag must be at least 10ms, and well above a round trip to Kafka")
+	}
+	f := n.Kafka
+	if f == nil {
+		return
+	}
+	if len(f.Brokers) == 0 || len(f.Topics) == 0 {
+		k.add(f.line(""), "kafka needs at least one broker and one topic")
+	}
+	f.TLS.load(k)
+	f.cluster = cluster.Options{Brokers: Strings(f.Brokers), TLS: f.TLS.Config()}
+	if f.SASL != nil {
+		var err error
+		if f.cluster.SASL, err = cluster.Mechanism(f.SASL.Mechanism, f.SASL.User, f.SASL.Password); err != nil {
+			k.add(f.SASL.line("mechanism"), "%v", err)
+		}
+	}
+	seen := map[string]bool{}
+	for _, topic := range f.Topics {
+		if seen[topic.Name] {
+			k.add(topic.line(""), "the topic %s is listed twice; remove one", topic.Name)
+		}
+		seen[topic.Name] = true
+		topic.check(k)
+	}
+}
+
+func (t Topic) check(k *checker) {
+	k.topicName(t.line("name"), t.Name)
+	if t.URL == nil {
+		if t.has("vars") || t.has("type") {
+			k.add(t.line(""), "vars and type need url beside them")
+		}
+		return
+	}
+	if url := strings.ToLower(t.URL.String()); !strings.HasPrefix(url, "http://") && !strings.HasPrefix(url, "https://") && !strings.HasPrefix(url, "{+") {
+		k.add(t.line("url"), "url must be absolute: start it with the upstream's url or one of its aliases")
+	}
+	for _, v := range t.URL.Variables {
+		if t.Vars.Get(v.Name) == nil {
+			k.add(t.line("url"), "nothing fills {%s}; add vars: {%s: a.path}", v.Name, v.Name)
+		}
+	}
+}
+
+func (k *checker) topicName(line int, name string) {
+	legal := func(r rune) bool { return r < 128 && upstreamName.MatchString(string(r)) }
+	if name == "" || len(name) > 200 || strings.ContainsFunc(name, func(r rune) bool { return !legal(r) }) {
+		k.add(line, "%q must be one topic name, of letters, digits, dots, - and _; write several as [a, b]", name)
+	}
+}
+
+// needsPublishing reports a feature that has nowhere to announce changes.
+func (k *checker) needsPublishing(line int, what string) {
+	if f := k.config.Notifications.Kafka; f != nil && f.PublishTopic() == "" {
+		k.add(line, "%s publishes events, but every topic has a url; add one without, such as changes", what)
+	}
+}
+
+func (b *Bus) check(k *checker) {
+	if b == nil {
+		return
+	}
+	if k.config.Notifications.Kafka == nil {
+		k.add(b.line(""), "the bus keeps everything in Kafka; add notifications.kafka")
+	}
+	k.needsPublishing(b.line(""), "the bus")
+	if b.RootToken == "" {
+		k.add(b.line("root_token"), "root_token must not be empty")
+	}
+	var err error
+	if b.Allowed, err = webhook.ParseAllowList(b.Callbacks); err != nil {
+		k.add(b.line("callbacks"), "%v", err)
+	}
+	b.TLS.load(k)
+	b.CallbackTLS.load(k)
+}

@@ -1,0 +1,220 @@
+package config
+
+import (
+	"errors"
+	"fmt"
+	"regexp"
+	"strings"
+
+	"github.com/goccy/go-yaml"
+	"github.com/goccy/go-yaml/ast"
+	"github.com/goccy/go-yaml/parser"
+)
+
+// Bounds on a file, far above real use. Aliases can multiply a small one.
+const (
+	maxFileSize = 1 << 20
+	maxValues   = 200_000
+	maxDepth    = 64
+)
+
+type kind uint8
+
+const (
+	null kind = iota
+	scalar
+	list
+	mapping
+)
+
+// tree is a YAML value with aliases, merges and ${NAME} resolved. Scalars stay
+// as written, so `on` or `1.10` mean what the key they belong to says.
+type tree struct {
+	kind kind
+	line int
+	text string
+	// key is the name of a mapping's child, and line is then the key's.
+	key      string
+	children []*tree
+}
+
+func (t *tree) describe() string {
+	return [...]string{"nothing", "a single value", "a list", "a mapping"}[t.kind]
+}
+
+func (t *tree) child(key string) *tree {
+	for _, child := range t.children {
+		if child.key == key {
+			return child
+		}
+	}
+	return nil
+}
+
+// String is the same for two trees exactly when they say the same.
+func (t *tree) String() string { return fmt.Sprintf("%q=%d%q%v", t.key, t.kind, t.text, t.children) }
+
+type treeBuilder struct {
+	problems *problems
+	env      func(string) (string, bool)
+	anchors  map[string]ast.Node
+	values   int
+}
+
+func parseTree(source string, env func(string) (string, bool), p *problems) *tree {
+	if line := tooNested(source); line > 0 {
+		p.add(line, "this is nested more than %d deep", maxDepth)
+		return nil
+	}
+	file, err := parser.ParseBytes([]byte(source), 0)
+	if err != nil {
+		reportSyntax(source, err, p)
+		return nil
+	}
+	b := &treeBuilder{problems: p, env: env, anchors: map[string]ast.Node{}}
+	root := &tree{line: 1}
+	for _, document := range file.Docs {
+		if _, directive := document.Body.(*ast.DirectiveNode); document.Body == nil || directive {
+			continue
+		}
+		if root.kind != null {
+			p.add(document.Body.GetToken().Position.Line, "a second YAML document starts here; remove the --- above it")
+			break
+		}
+		root = b.build(document.Body, 0)
+	}
+	return root
+}
+
+// tooNested returns the line where brackets pile up, since the parser's time
+// grows with the square of their depth.
+func tooNested(source string) int {
+	line, depth := 1, 0
+	for _, c := range source {
+		switch c {
+		case '\n':
+			line++
+		case '[', '{':
+			if depth++; depth > 4*maxDepth {
+				return line
+			}
+		case ']', '}':
+			depth = max(depth-1, 0)
+		}
+	}
+	return 0
+}
+
+func reportSyntax(source string, err error, p *problems) {
+	var syntax yaml.Error
+	if !errors.As(err, &syntax) || syntax.GetToken() == nil {
+		p.add(1, "this is not valid YAML")
+		return
+	}
+	line, text, mend := syntax.GetToken().Position.Line, "", "check the indentation and the colons"
+	if lines := strings.Split(source, "\n"); line >= 1 && line <= len(lines) {
+		text = lines[line-1]
+	}
+	switch {
+	case strings.Contains(syntax.GetMessage(), "already defined"):
+		mend = "remove one of them"
+	case strings.Contains(text, "\t"):
+		mend = "indent with spaces, not tabs"
+	case strings.ContainsAny(text, "{[@"):
+		mend = `put quotes round a value that starts with @ or {, or that holds braces or commas inside { } or [ ]`
+	}
+	p.add(line, "%s; %s", syntax.GetMessage(), mend)
+}
+
+func (b *treeBuilder) build(node ast.Node, depth int) *tree {
+	t := &tree{line: node.GetToken().Position.Line}
+	if b.values++; b.values > maxValues || depth > maxDepth {
+		if b.values <= maxValues+1 {
+			b.problems.add(t.line, "with its aliases the file has more than %d values or %d levels", maxValues, maxDepth)
+		}
+		b.values = maxValues + 1
+		return t
+	}
+	switch n := node.(type) {
+	case *ast.NullNode:
+	case *ast.AnchorNode:
+		b.anchors[n.Name.GetToken().Value] = n.Value
+		return b.build(n.Value, depth)
+	case *ast.AliasNode:
+		name := n.Value.GetToken().Value
+		if target := b.anchors[name]; target != nil {
+			return b.build(target, depth+1)
+		}
+		b.problems.add(t.line, "no anchor &%s comes before this; if it is a value, put it in quotes", name)
+	case *ast.TagNode:
+		b.problems.add(t.line, "YAML tags are not used here; put a value that starts with ! in quotes")
+	case *ast.SequenceNode:
+		t.kind = list
+		for _, value := range n.Values {
+			t.children = append(t.children, b.build(value, depth+1))
+		}
+	case *ast.MappingNode:
+		b.fill(t, n.Values, depth)
+	case *ast.MappingValueNode:
+		b.fill(t, []*ast.MappingValueNode{n}, depth)
+	case *ast.LiteralNode:
+		t.kind, t.text = scalar, b.expand(strings.TrimRight(n.Value.Value, "\n"), t.line)
+	default:
+		t.kind, t.text = scalar, b.expand(n.GetToken().Value, t.line)
+	}
+	return t
+}
+
+func (b *treeBuilder) fill(t *tree, pairs []*ast.MappingValueNode, depth int) {
+	t.kind = mapping
+	index := map[string]int{}
+	for _, pair := range pairs {
+		value := b.build(pair.Value, depth+1)
+		if !pair.Key.IsMergeKey() {
+			value.key, value.line = pair.Key.GetToken().Value, pair.Key.GetToken().Position.Line
+			if i, merged := index[value.key]; merged {
+				t.children[i] = value
+			} else {
+				index[value.key], t.children = len(t.children), append(t.children, value)
+			}
+			continue
+		}
+		sources := []*tree{value}
+		if value.kind == list {
+			sources = value.children
+		}
+		for _, source := range sources {
+			if source.kind != mapping {
+				b.problems.add(pair.Key.GetToken().Position.Line, "<< takes a mapping, such as *defaults")
+				continue
+			}
+			for _, child := range source.children {
+				if _, taken := index[child.key]; !taken {
+					index[child.key], t.children = len(t.children), append(t.children, child)
+				}
+			}
+		}
+	}
+}
+
+var variable = regexp.MustCompile(`\$?\$\{(?:(\w+)(:-[^}]*)?\})?`)
+
+// expand runs after parsing, so a variable's value is never read as YAML.
+func (b *treeBuilder) expand(text string, line int) string {
+	return variable.ReplaceAllStringFunc(text, func(match string) string {
+		parts := variable.FindStringSubmatch(match)
+		name, fallback := parts[1], parts[2]
+		value, _ := b.env(name)
+		switch {
+		case strings.HasPrefix(match, "$$"):
+			return match[1:]
+		case name == "":
+			b.problems.add(line, "write ${NAME} or ${NAME:-default}, or $${ for the characters themselves")
+		case value == "" && fallback != "":
+			return fallback[2:]
+		case value == "":
+			b.problems.add(line, "the environment variable %s is not set; set it, or write ${%s:-default}", name, name)
+		}
+		return value
+	})
+}

@@ -1,0 +1,196 @@
+package config
+
+import (
+	"regexp"
+	"slices"
+
+	"golang.org/x/net/http/httpguts"
+
+	"github.com/portico-bff/portico/upstreams"
+	"github.com/portico-bff/portico/upstreams/uri"
+)
+
+const maxUpstreams = 1000
+
+// Upstream is one service.
+type Upstream struct {
+	written
+	URL          BaseURL          `yaml:"url" required:"true" doc:"its origin and base path, such as http://127.0.0.1:9001"`
+	Aliases      []BaseURL        `yaml:"aliases" doc:"how links and notifications may also spell it"`
+	Notified     bool             `yaml:"notified" doc:"it announces every change: keep its answers until told"`
+	MaxAge       Duration         `yaml:"max_age" default:"1h" doc:"the longest that an answer is kept unchecked"`
+	Settle       Duration         `yaml:"settle" default:"2s" doc:"how far its reads may lag its notifications"`
+	Refresh      bool             `yaml:"refresh" doc:"refetch on notification what clients have been using"`
+	Preload      bool             `yaml:"preload" doc:"also fetch what create and noop events announce"`
+	Audit        Duration         `yaml:"audit" default:"30s" doc:"the pause between spot checks for unannounced changes; 0 for none"`
+	StaleIfError Duration         `yaml:"stale_if_error" doc:"how long an outdated copy may stand in when it fails"`
+	Evicts       Ordered[[]Place] `yaml:"evicts" doc:"further paths that an event for a path evicts"`
+	Forward      []HeaderName     `yaml:"forward" doc:"the only client headers that it receives"`
+	Credentials  []HeaderName     `yaml:"credentials" doc:"forwarded headers that prove who the caller is, besides those whose names say so"`
+	Headers      Ordered[string]  `yaml:"headers" doc:"headers that are always sent, such as a service token"`
+	Shared       bool             `yaml:"shared" doc:"its private answers may be kept for everyone"`
+	Idempotent   bool             `yaml:"idempotency_keys" doc:"it honours Idempotency-Key, so a keyed POST or PATCH may be sent again"`
+	Timeout      Duration         `yaml:"timeout" default:"1s" doc:"the time for one call, retries included"`
+	Concurrency  int              `yaml:"concurrency" default:"64" doc:"calls at once"`
+	Queue        int              `yaml:"queue" default:"2048" doc:"calls that may wait for their turn"`
+	Retries      int              `yaml:"retries" default:"1" doc:"further attempts at an idempotent call"`
+	Hedge        Duration         `yaml:"hedge" doc:"send a GET a second time when it has taken this long"`
+	Breaker      Breaker          `yaml:"breaker" doc:"when to stop calling it"`
+	TLS          *ClientTLS       `yaml:"tls" doc:"a private authority or a client certificate"`
+
+	options upstreams.Options
+}
+
+// Breaker says when an upstream is left alone.
+type Breaker struct {
+	written
+	Failures int      `yaml:"failures" default:"25" doc:"it opens when this many of the latest calls, five in six of them, have failed; 0 for never"`
+	Pause    Duration `yaml:"pause" default:"1s" doc:"the time until a trial call"`
+}
+
+// UpstreamOptions returns the upstreams in the form that package upstreams takes.
+func (c *Config) UpstreamOptions() []upstreams.Options {
+	all := make([]upstreams.Options, len(c.Upstreams))
+	for i := range c.Upstreams {
+		all[i] = c.Upstreams[i].Value.options
+	}
+	return all
+}
+
+var upstreamName = regexp.MustCompile(`^[\w.-]{1,64}$`)
+
+// Portico's own, or about one connection. Forwarding them would corrupt what is kept.
+var unforwardable = []HeaderName{
+	"Accept-Encoding", "Connection", "Content-Length", "Expect", "Host", "If-Match", "If-Modified-Since", "If-None-Match",
+	"If-Range", "If-Unmodified-Since", "Keep-Alive", "Range", "Te", "Traceparent", "Tracestate", "Trailer",
+	"Transfer-Encoding", "Upgrade", "X-Request-Id",
+}
+
+func (k *checker) forwardable(section written, names []HeaderName) {
+	for _, name := range names {
+		if slices.Contains(unforwardable, name) {
+			k.add(section.line("forward"), "Portico sets %s itself; remove it from forward", name)
+		}
+	}
+}
+
+func (c *Config) checkUpstreams(k *checker) {
+	if len(c.Upstreams) > maxUpstreams {
+		k.add(c.line("upstreams"), "there are more than %d upstreams", maxUpstreams)
+		return
+	}
+	forwarded := map[HeaderName]bool{}
+	for i := range c.Upstreams {
+		named := &c.Upstreams[i]
+		if !upstreamName.MatchString(named.Name) {
+			k.add(named.Line, "the name %q may hold only letters, digits, dots, - and _", named.Name)
+		}
+		named.Value.check(k, named.Name)
+		for _, name := range named.Value.Forward {
+			forwarded[name] = true
+		}
+	}
+	if len(forwarded) > upstreams.MaxForwarded {
+		k.add(c.line("upstreams"), "the upstreams forward more than %d different headers", upstreams.MaxForwarded)
+	}
+}
+
+func (u *Upstream) check(k *checker, name string) {
+	k.positive(u.written, map[string]int64{
+		"max_age": int64(u.MaxAge.Duration), "timeout": int64(u.Timeout.Duration), "concurrency": int64(u.Concurrency),
+	})
+	k.positive(u.Breaker.written, map[string]int64{"pause": int64(u.Breaker.Pause.Duration)})
+	k.forwardable(u.written, u.Forward)
+	if u.TLS.load(k); u.TLS != nil && u.URL.Scheme != "https" {
+		k.add(u.line("tls"), "tls has no effect on an http URL; write https:// in url")
+	}
+	if u.Preload && !u.Notified {
+		k.add(u.line("preload"), "preload needs notified: true")
+	}
+	u.options = upstreams.Options{
+		Name: name, URL: u.URL.URL, Fingerprint: u.source.String(),
+		Notified: u.Notified, MaxAge: u.MaxAge.Duration, Settle: u.Settle.Duration,
+		Refresh: u.Refresh || u.Preload, Preload: u.Preload, Audit: u.Audit.Duration, StaleIfError: u.StaleIfError.Duration,
+		Forward: Strings(u.Forward), Shared: u.Shared, Headers: map[string]string{},
+		Timeout: u.Timeout.Duration, Concurrency: u.Concurrency, Queue: u.Queue, Retries: u.Retries, Hedge: u.Hedge.Duration,
+		BreakerFailures: u.Breaker.Failures, BreakerPause: u.Breaker.Pause.Duration, TLS: u.TLS.Config(),
+	}
+	if u.TLS != nil {
+		u.options.Fingerprint += u.TLS.digest
+	}
+	for _, alias := range u.Aliases {
+		u.options.Aliases = append(u.options.Aliases, alias.URL)
+	}
+	u.checkHeaders(k)
+	u.checkEvicts(k, name)
+}
+
+func (u *Upstream) checkHeaders(k *checker) {
+	for _, name := range u.Credentials {
+		if !slices.Contains(u.Forward, name) {
+			k.add(u.line("credentials"), "%s is not forwarded; add it to forward too", name)
+		}
+	}
+	for _, name := range u.Forward {
+		if !slices.Contains(u.Credentials, name) && !upstreams.LooksLikeCredential(string(name)) {
+			continue
+		}
+		u.options.Credentials = append(u.options.Credentials, string(name))
+		if u.Shared {
+			k.add(u.line("shared"), "shared cannot stand beside the forwarded credential %s; remove one of them", name)
+		}
+	}
+	for _, header := range u.Headers {
+		var name HeaderName
+		switch err := name.UnmarshalText([]byte(header.Name)); {
+		case err != nil:
+			k.add(header.Line, "%q is not a header name", header.Name)
+		case !httpguts.ValidHeaderFieldValue(header.Value):
+			k.add(header.Line, "the value of %s holds a line break or another control character", name)
+		case slices.Contains(u.Forward, name):
+			k.add(header.Line, "%s is both forwarded and always sent; remove one", name)
+		case name != "Host" && slices.Contains(unforwardable, name):
+			k.add(header.Line, "Portico sets %s itself; remove it", name)
+		}
+		u.options.Headers[string(name)] = header.Value
+	}
+}
+
+func (u *Upstream) checkEvicts(k *checker, own string) {
+	for _, rule := range u.Evicts {
+		when, err := uri.ParsePattern(rule.Name)
+		if err != nil {
+			k.add(rule.Line, "%v", err)
+			continue
+		}
+		compiled := upstreams.Rule{When: when}
+		for _, place := range rule.Value {
+			if place.Upstream == "" {
+				place.Upstream = own
+			}
+			k.knownUpstream(rule.Line, place)
+			for _, v := range place.Template.Variables {
+				if v.InPath && !slices.Contains(when.Names, v.Name) {
+					k.add(rule.Line, "{%s} is not in %s, so nothing can fill it", v.Name, rule.Name)
+				}
+			}
+			compiled.Then = append(compiled.Then, upstreams.Place(place))
+		}
+		u.options.Evicts = append(u.options.Evicts, compiled)
+	}
+}
+
+func (k *checker) knownUpstream(line int, place Place) {
+	if k.config.Upstreams.Get(place.Upstream) != nil {
+		return
+	}
+	names := make([]string, len(k.config.Upstreams))
+	for i, u := range k.config.Upstreams {
+		names[i] = u.Name
+	}
+	if place.Upstream == "" {
+		k.add(line, "put an upstream's name and a colon before the path; %s", suggest("", names))
+	} else {
+		k.add(line, "there is no upstream %q; %s", place.Upstream, suggest(place.Upstream, names))
+	}
+}
