@@ -30,7 +30,7 @@ type variant struct {
 
 // NewCaller reads the forwarded headers. verified says that the Authorization
 // header holds a token that was checked for this request.
-func (s *Set) NewCaller(header func(name string) string, verified bool) (Caller, error) {
+func (s *Set) NewCaller(headers interface{ Peek(name string) []byte }, verified bool) (Caller, error) {
 	if len(s.forwarded) == 0 {
 		return Caller{}, nil
 	}
@@ -39,7 +39,7 @@ func (s *Set) NewCaller(header func(name string) string, verified bool) (Caller,
 		v := &caller.variants[i]
 		unverified := false
 		for _, name := range u.Forward {
-			value := strings.Clone(header(name))
+			value := string(headers.Peek(name))
 			if !httpguts.ValidHeaderFieldValue(value) {
 				return Caller{}, fmt.Errorf("the %s header holds a control character", name)
 			}
@@ -84,8 +84,11 @@ func (c Caller) Name(t Target) string {
 
 // Personal reports whether a credential or a claim goes into the fetch of t.
 func (c Caller) Personal(t Target) bool {
-	return t.Owner != "" || t.Upstream.Varies != 0 && c.variant(t.Upstream).credential
+	return t.Owner != "" || c.SendsCredential(t.Upstream)
 }
+
+// SendsCredential reports whether u receives a credential of the caller's.
+func (c Caller) SendsCredential(u *Upstream) bool { return u.Varies != 0 && c.variant(u).credential }
 
 // request is a target and what its upstream is told about the caller.
 type request struct {

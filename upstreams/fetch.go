@@ -88,6 +88,9 @@ func (p *Pending) Ready(optional bool) (Result, bool) {
 
 // Wait returns the result, or a failure once ctx ends. Call it once.
 func (p *Pending) Wait(ctx context.Context) Result {
+	// It may move on to another fill while Ready is being asked.
+	own := *p
+	p = &own
 	for rejoined := false; p.fill != nil; rejoined = true {
 		select {
 		case <-p.fill.Done():

@@ -1,0 +1,135 @@
+package compose
+
+import (
+	"net/url"
+	"slices"
+	"strings"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/portico-bff/portico/facade/config"
+	"github.com/portico-bff/portico/upstreams"
+	"github.com/portico-bff/portico/upstreams/uri"
+)
+
+// ClientURL returns the façade's own URL for a target: that of the first
+// endpoint whose get has its path.
+func (c *Composer) ClientURL(target upstreams.Target) (string, bool) {
+	path, query := target.Reference()
+	for _, plan := range c.plans {
+		root := plan.root
+		if root.upstream != target.Upstream || root.pattern == nil {
+			continue
+		}
+		inPath, ok := root.pattern.Lookup(path)
+		// Such an endpoint shows the caller's resource, whichever one the link names.
+		usesClaims := slices.ContainsFunc(root.pattern.Names, func(name string) bool { return strings.HasPrefix(name, config.ClaimPrefix) })
+		if !ok || usesClaims {
+			continue
+		}
+		inQuery := root.carried(query)
+		if link, ok := plan.url(func(name string) []string {
+			values, _ := inQuery.Lookup(name)
+			return append(inPath(name), values...)
+		}); ok {
+			return link, true
+		}
+	}
+	return "", false
+}
+
+// carried reads a link's query as the variables that the node's fetch would
+// have put there. Each of them is listed, even if the link lacks it.
+func (n *node) carried(query string) (variables Variables) {
+	given, _ := url.ParseQuery(query) // a pair that cannot be read carries nothing
+	if n.Get != nil {
+		for _, v := range n.Get.Template.Variables {
+			if v.Parameter != "" {
+				variables = append(variables, variable{v.Name, given[v.Parameter]})
+			}
+		}
+	}
+	for _, parameter := range n.Query {
+		if used := parameter.Value.Variables; len(used) == 1 && parameter.Value.String() == "{"+used[0].Name+"}" {
+			variables = append(variables, variable{used[0].Name, given[parameter.Name]})
+		}
+	}
+	return variables
+}
+
+// url returns the endpoint's URL with these variables.
+func (p *Plan) url(values func(name string) []string) (string, bool) {
+	link, ok := p.Endpoint.Pattern.Fill(values)
+	separator := "?"
+	add := func(name string) {
+		for _, value := range values(name) {
+			link += separator + url.QueryEscape(name) + "=" + strings.ReplaceAll(url.QueryEscape(value), "+", "%20")
+			separator = "&"
+		}
+	}
+	for _, parameter := range p.Endpoint.Parameters {
+		add(parameter.Name)
+	}
+	if p.Endpoint.Narrowable() {
+		add(config.FieldsParameter)
+	}
+	return link, ok
+}
+
+// clientLinks writes a link node.
+func (p *projector) clientLinks(f *fragment, n *node, current gjson.Result) {
+	write := func(f *fragment, value gjson.Result) {
+		if link := expandLink(href(value), noValues); link != "" {
+			if target, err := p.resolve(link); err == nil {
+				if own, ok := p.plan.composer.ClientURL(target); ok {
+					f.text = appendURL(f.text, own)
+					return
+				}
+			}
+		}
+		f.write("null")
+	}
+	if links := p.get(n, current, n.Link); links.IsArray() || n.Many {
+		p.list(f, n, links, 0, nil, write)
+	} else {
+		write(f, links)
+	}
+}
+
+// pageLink writes a page node. What the link does not decide stays as in the request.
+func (p *projector) pageLink(f *fragment, n *node, current gjson.Result) {
+	link := p.pagingLink(n, current, n.Page, n.Rel)
+	if link == "" {
+		f.write("null")
+		return
+	}
+	link, _, _ = strings.Cut(link, "#")
+	_, query, _ := strings.Cut(link, "?")
+	fetcher := n
+	for !fetcher.Fetches() {
+		fetcher = fetcher.parent
+	}
+	carried := fetcher.carried(query)
+	given, _ := url.ParseQuery(query) // as in carried
+
+	p.readRequest = true
+	own, _ := p.plan.url(func(name string) []string {
+		requested, _ := p.variables.Lookup(name)
+		if slices.Contains(p.plan.Endpoint.Pattern.Names, name) {
+			return requested
+		}
+		if values, ok := carried.Lookup(name); ok {
+			return values
+		}
+		if values := given[name]; values != nil && name != config.FieldsParameter {
+			return values
+		}
+		return requested
+	})
+	f.text = appendURL(f.text, own)
+}
+
+// appendURL writes a JSON string. Once percent-encoded, a URL needs no other escapes.
+func appendURL(text []byte, link string) []byte {
+	return append(append(append(text, '"'), uri.Escape(link)...), '"')
+}

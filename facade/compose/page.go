@@ -1,0 +1,161 @@
+package compose
+
+import (
+	"encoding/base64"
+	"encoding/binary"
+	"math/bits"
+	"strings"
+	"time"
+
+	"github.com/cespare/xxhash/v2"
+
+	"github.com/portico-bff/portico/cache"
+	"github.com/portico-bff/portico/facade/config"
+	"github.com/portico-bff/portico/upstreams"
+)
+
+const (
+	pageOverhead = 400
+	// partCost is a pointer to a hole, and the hole, which may outlive its projection.
+	partCost = 8 + holeSize + 48
+	// keepTripped is how long a page is kept whose only failures were open
+	// breakers. Until one closes, building it again would give the same.
+	keepTripped = 250 * time.Millisecond
+)
+
+// Page is a finished answer. It is shared: nothing may change it or its bytes.
+type Page struct {
+	cache.Entry
+	Body []byte
+	// CacheControl and Vary are its headers' values.
+	CacheControl, Vary string
+	// Born is when its oldest part had an Age of zero. It is unset if
+	// notifications keep every part current.
+	Born cache.Instant
+	// Partial counts the optional parts that failed.
+	Partial int
+	// Stale is set if an outdated part stands in.
+	Stale bool
+	// Kept is set if the cache holds it, and so can tell when it is outdated.
+	Kept bool
+
+	// etags has one tag for each Encoding.
+	etags   [encodingCount]string
+	encoded [encodingCount]encoded
+
+	// parts are the links that it was built from.
+	parts            []*hole
+	varies           uint64
+	private, noStore bool
+}
+
+// note gives the page the rules of one of its parts.
+func (p *Page) note(b *build, h *hole, s *slot) {
+	if u := h.target.Upstream; u != nil {
+		p.parts = append(p.parts, h)
+		p.varies |= u.Varies
+		p.private = p.private || b.caller.Personal(h.target)
+		if linked := &b.plan.linked[u.Index]; h.node.parent != nil && h.node.parent.within(func(n *node) bool { return n.Fetches() }) && !linked.Load() {
+			linked.Store(true)
+		}
+	}
+	if part := s.part; part != nil {
+		p.Validity.Include(&part.Validity)
+		p.Born = cache.Earliest(p.Born, part.born)
+		p.private, p.noStore, p.Stale = p.private || part.private, p.noStore || part.noStore, p.Stale || s.stale
+	}
+	switch {
+	case s.failure == nil:
+	case s.failure.Kind == upstreams.Tripped:
+		p.Validity.ExpireBy(b.request.Now.Add(keepTripped))
+	default:
+		p.Validity.Void()
+	}
+}
+
+// seal sets the body and works out the headers.
+func (p *Page) seal(plan *Plan, body []byte) {
+	p.Body = body
+	p.tag()
+
+	e := plan.Endpoint
+	p.Vary = "Accept-Encoding"
+	if e.Live {
+		p.Vary = "Accept, Accept-Encoding"
+	}
+	authorization := e.Auth == config.AuthRequired || len(e.Claims) > 0
+	if p.private = p.private || authorization; authorization {
+		p.Vary += ", Authorization"
+	}
+	for varies := p.varies; varies != 0; varies &= varies - 1 {
+		if name := plan.composer.set.Forwarded()[bits.TrailingZeros64(varies)].Name; !authorization || name != "Authorization" {
+			p.Vary += ", " + name
+		}
+	}
+
+	switch {
+	case p.Partial > 0 || p.noStore:
+		p.CacheControl = "no-store"
+	case p.Stale && p.private:
+		p.CacheControl = "private, no-cache"
+	case p.Stale:
+		p.CacheControl = "no-cache"
+	case p.private:
+		p.CacheControl = makePrivate(e.CacheControl)
+	default:
+		p.CacheControl = e.CacheControl
+	}
+}
+
+// tag derives the ETags from the body alone, so that replicas agree. They share one allocation.
+func (p *Page) tag() {
+	var sum [10]byte
+	binary.BigEndian.PutUint64(sum[:], xxhash.Sum64(p.Body))
+	binary.BigEndian.PutUint16(sum[8:], uint16(len(p.Body)))
+	var ends [encodingCount + 1]int
+	text := make([]byte, 0, 96)
+	for e, name := range encodingNames {
+		text = base64.RawURLEncoding.AppendEncode(append(text, '"'), sum[:])
+		if name != "" {
+			text = append(append(text, '-'), name...)
+		}
+		text = append(text, '"')
+		ends[e+1] = len(text)
+	}
+	all := string(text)
+	for e := range p.etags {
+		p.etags[e] = all[ends[e]:ends[e+1]]
+	}
+}
+
+// ETag returns the strong tag of the page in an encoding.
+func (p *Page) ETag(e Encoding) string { return p.etags[e] }
+
+// makePrivate replaces whatever in a Cache-Control value speaks to shared caches.
+func makePrivate(directives string) string {
+	private := "private"
+	for directive := range strings.SplitSeq(directives, ",") {
+		directive = strings.TrimSpace(directive)
+		if name, _, _ := strings.Cut(strings.ToLower(directive), "="); name != "public" && name != "private" && name != "s-maxage" {
+			private += ", " + directive
+		}
+	}
+	return private
+}
+
+// keep stores the page, even if it has expired already: its links speed up the next build.
+func (b *build) keep(page *Page) {
+	if page.Stale {
+		return
+	}
+	varies := b.plan.varies.Load()
+	if page.varies&^varies != 0 {
+		varies = b.plan.varies.Or(page.varies) | page.varies
+	}
+	key := b.plan.key(b.request, varies)
+	key.Name = strings.Clone(key.Name)
+	page.Kept = true
+	if !b.cache.Put(key, page, pageOverhead+cap(page.Body)+partCost*cap(page.parts)) {
+		page.Kept = false
+	}
+}

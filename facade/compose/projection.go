@@ -1,0 +1,116 @@
+package compose
+
+import (
+	"github.com/portico-bff/portico/cache"
+	"github.com/portico-bff/portico/upstreams"
+)
+
+// projection is what one node shows of one document. It is shared, so it holds
+// the links to its children and never their bytes.
+type projection struct {
+	cache.Entry
+	fragment
+	// version and sent identify the fetch that it was cut from.
+	version uint64
+	sent    cache.Instant
+	born    cache.Instant
+	status  int
+	// redirect is set if the fragment is only a hole for the new location.
+	redirect         bool
+	private, noStore bool
+}
+
+// fragment is JSON text with holes in it.
+type fragment struct {
+	text  []byte
+	holes []hole
+}
+
+type holeKind uint8
+
+const (
+	// fetched is the projection of another document.
+	fetched holeKind = iota
+	// batched is the projection of one element of a batch.
+	batched
+	// list is an array, some of whose elements may be dropped.
+	list
+	// inline is a fragment of the same document.
+	inline
+	// nothing is a link that was not there.
+	nothing
+	// broken is a link that may not be followed.
+	broken
+)
+
+// hole is a value that is settled only when a page is built.
+type hole struct {
+	// offset is where it goes in its fragment's text.
+	offset int32
+	kind   holeKind
+	view   view
+	// merged holes are spliced into the object around them.
+	merged bool
+	node   *node
+	target upstreams.Target
+	*detail
+}
+
+// detail is what only the rarer kinds of hole need.
+type detail struct {
+	// inner is an inline hole's fragment; a list's elements are its holes.
+	inner fragment
+	// next is a list's next page, found in the document at target.
+	next    *hole
+	failure *upstreams.Failure
+	element element
+}
+
+// element is one id of a batch.
+type element struct {
+	id string
+	// group is equal for ids that can share a call, whose URL locate gives.
+	group  string
+	locate func(ids []string) (upstreams.Target, error)
+}
+
+const (
+	projectionOverhead = 112
+	holeSize           = 64
+	detailSize         = 112
+)
+
+func (f *fragment) size() int {
+	size := cap(f.text) + holeSize*cap(f.holes)
+	for i := range f.holes {
+		size += f.holes[i].size()
+	}
+	return size
+}
+
+func (h *hole) size() int {
+	size := len(h.target.Path) + len(h.target.Owner)
+	if h.detail != nil {
+		size += detailSize + h.inner.size() + len(h.element.id) + 3*len(h.element.group)
+		if h.next != nil {
+			size += holeSize + h.next.size()
+		}
+	}
+	return size
+}
+
+// add appends a hole at the end of the text so far.
+func (f *fragment) add(h hole) {
+	h.offset = int32(len(f.text))
+	f.holes = append(f.holes, h)
+}
+
+func (f *fragment) write(text string) { f.text = append(f.text, text...) }
+
+// asElement turns a fragment that is one value into an element of a list.
+func (f *fragment) asElement(n *node) hole {
+	if len(f.text) == 0 && len(f.holes) == 1 {
+		return f.holes[0]
+	}
+	return hole{kind: inline, node: n, detail: &detail{inner: *f}}
+}

@@ -1,0 +1,190 @@
+package compose
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/portico-bff/portico/cache"
+	"github.com/portico-bff/portico/upstreams"
+)
+
+// batchWindow is how long ids from documents that arrive together may gather.
+const batchWindow = 5 * time.Millisecond
+
+// fetch is one document on its way. A page asks for each only once, even if
+// the answer may not be kept.
+type fetch struct {
+	pending *upstreams.Pending
+	once    sync.Once
+	result  upstreams.Result
+}
+
+type fetchKey struct {
+	target upstreams.Target
+	batch  *upstreams.Batch
+}
+
+// want is a batch element that the cache could not supply.
+type want struct {
+	hole *hole
+	slot *slot
+}
+
+type batchKey struct {
+	node  *node
+	group string
+}
+
+// startWaiting is called at each miss. The first, which is on the calling
+// goroutine, admits the page or turns it away.
+func (b *build) startWaiting() error {
+	if b.group != nil {
+		return nil
+	}
+	if b.outdated == nil {
+		for i, u := range b.set.All() {
+			if b.plan.linked[i].Load() && u.Congested() {
+				return overloaded("The upstream " + u.Name + " has too much work waiting.")
+			}
+		}
+	}
+	if b.waiting.Add(1) > int64(b.limits.Pages) {
+		b.waiting.Add(-1)
+		return overloaded("Too many pages are waiting on upstreams.")
+	}
+	ctx := context.Background()
+	if b.request.Tracer != nil {
+		ctx = b.request.Tracer.Context()
+	}
+	ctx, b.cancel = context.WithTimeout(ctx, b.plan.Endpoint.Timeout.Duration-cache.Now().Since(b.request.Now))
+	b.group, b.ctx = errgroup.WithContext(ctx)
+	b.fetches = map[fetchKey]*fetch{}
+	b.checkOldParts()
+	return nil
+}
+
+// checkOldParts asks at once for the doubtful parts of the outdated page, which
+// the walk would reach only a level at a time. A personal part must wait until
+// a current link leads to it.
+func (b *build) checkOldParts() {
+	if b.outdated == nil {
+		return
+	}
+	for _, h := range b.outdated.parts {
+		if h.kind == fetched && !b.caller.Personal(h.target) && b.keptProjection(h) == nil {
+			b.begin(h.target)
+		}
+	}
+}
+
+func (b *build) begin(target upstreams.Target) *fetch {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	f := b.fetches[fetchKey{target: target}]
+	if f == nil {
+		f = &fetch{pending: b.set.Fetch(b.ctx, b.caller, target, b.request.Now)}
+		b.fetches[fetchKey{target: target}] = f
+	}
+	return f
+}
+
+// await goes on from f: here if it is ready, and else on a goroutine of its own,
+// so that no level waits for the one above it to be complete.
+func (w *walk) await(h *hole, s *slot, t *trail, f *fetch) error {
+	if result, ready := f.pending.Ready(h.node.shielded()); ready {
+		return w.arrive(h, s, t, result)
+	}
+	b := w.build
+	b.group.Go(func() error {
+		f.once.Do(func() { f.result = f.pending.Wait(b.ctx) })
+		w := walk{build: b}
+		if err := w.arrive(h, s, t, f.result); err != nil {
+			return err
+		}
+		return w.flush(true)
+	})
+	return nil
+}
+
+// flush looks up the batch elements that the walk wanted. If siblings are
+// arriving on other goroutines, their ids get a moment to join in.
+func (w *walk) flush(arrived bool) error {
+	for len(w.wants) > 0 {
+		if err := w.startWaiting(); err != nil {
+			return err
+		}
+		groups := map[batchKey][]want{}
+		for _, wanted := range w.wants {
+			key := batchKey{wanted.hole.node, wanted.hole.element.group}
+			groups[key] = append(groups[key], wanted)
+		}
+		w.wants = nil
+		for key, wants := range groups {
+			if arrived && key.node.parent.within(func(n *node) bool { return n.Follow != "" }) {
+				w.lookUpSoon(key, wants)
+			} else if err := w.lookUp(wants); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (b *build) lookUpSoon(key batchKey, wants []want) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.batches == nil {
+		b.batches = map[batchKey][]want{}
+	}
+	first := b.batches[key] == nil
+	if b.batches[key] = append(b.batches[key], wants...); !first {
+		return
+	}
+	b.group.Go(func() error {
+		time.Sleep(batchWindow)
+		b.mu.Lock()
+		gathered := b.batches[key]
+		delete(b.batches, key)
+		b.mu.Unlock()
+
+		w := walk{build: b}
+		if err := w.lookUp(gathered); err != nil {
+			return err
+		}
+		return w.flush(true)
+	})
+}
+
+func (w *walk) lookUp(wants []want) error {
+	for i, f := range w.beginBatch(wants) {
+		if err := w.await(wants[i].hole, wants[i].slot, nil, f); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (b *build) beginBatch(wants []want) []*fetch {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	batch := wants[0].hole.node.batch
+	all := make([]*fetch, len(wants))
+	var fresh []*fetch
+	var elements []upstreams.Element
+	for i, wanted := range wants {
+		key := fetchKey{wanted.hole.target, batch}
+		if b.fetches[key] == nil {
+			b.fetches[key] = &fetch{}
+			fresh = append(fresh, b.fetches[key])
+			elements = append(elements, upstreams.Element{ID: wanted.hole.element.id, Target: wanted.hole.target})
+		}
+		all[i] = b.fetches[key]
+	}
+	for i, pending := range b.set.FetchBatch(b.ctx, b.caller, batch, elements, wants[0].hole.element.locate, b.request.Now) {
+		fresh[i].pending = pending
+	}
+	return all
+}
