@@ -1,0 +1,41 @@
+# Portico under load: default settings, with addresses filled in by the rig.
+listen: {{.Listen}}
+admin:
+  listen: {{.Admin}}
+{{- with .CacheSize}}
+cache:
+  size: {{.}}
+{{- end}}
+{{- if .SignIn}}
+auth:
+  jwks: {{.JWKS}}
+  issuer: {{.Issuer}}
+  audience: {{.Audience}}
+{{- end}}
+notifications:
+  kafka:
+    brokers: ["{{.Broker}}"]
+    topics: [{{.Topic}}]
+upstreams:
+  search: {url: "{{.Shop.Search.URL}}"}
+  products: {url: "{{.Shop.Products.URL}}", notified: true}
+  photos: {url: "{{.Shop.Photos.URL}}", notified: true}
+{{- define "items"}}{follow: _links.products, optional: true, fields: {id: id, name: name, price: price, description: description, photo: {follow: _links.photo, optional: true, fields: {url: url, width: width}}}}{{end}}
+endpoints:
+  GET /v1/search:
+    get: search:/search{?q,page,size}
+    fields:
+      total: total
+      items: {{template "items"}}
+  # Four search pages side by side: billions of distinct pages from the same parts.
+  GET /v1/shelves/{a}/{b}/{c}/{d}:
+    fields:
+{{- range .Shelves}}
+      {{.}}:
+        get: search:/search?page={{printf "{%s}" .}}{&size}
+        fields:
+          items: {{template "items"}}
+{{- end}}
+  # The shop ignores the edition, but to a cache each one is another document.
+  GET /v1/products/{id}:
+    get: products:/products/{id}{?edition}
