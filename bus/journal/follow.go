@@ -17,9 +17,10 @@ const fetchWait = 500 * time.Millisecond
 
 // Record is a committed record, without its key. The receiver may keep Value.
 type Record struct {
-	Offset int64
-	Time   time.Time
-	Value  []byte
+	Partition int
+	Offset    int64
+	Time      time.Time
+	Value     []byte
 }
 
 // Chunk is one step through a partition.
@@ -159,7 +160,7 @@ func (r *reader) read(share wire.Fetched, at wire.Position) (Chunk, error) {
 		return chunk, share.Err
 	}
 	at, err := r.decoder.Read(share, at, func(record wire.Record) {
-		chunk.Records = append(chunk.Records, Record{Offset: record.Offset, Time: record.Time, Value: bytes.Clone(record.Value)})
+		chunk.Records = append(chunk.Records, Record{Partition: chunk.Partition, Offset: record.Offset, Time: record.Time, Value: bytes.Clone(record.Value)})
 	})
 	chunk.To.Next = at.Next
 	return chunk, err
