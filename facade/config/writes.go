@@ -1,15 +1,94 @@
 package config
 
 import (
+	"cmp"
+	"encoding/base64"
 	"fmt"
 	"net/http"
+	"reflect"
+	"regexp"
+	"slices"
+	"strconv"
 	"strings"
+	"time"
+
+	"github.com/portico-bff/portico/bus/webhook"
+	"github.com/portico-bff/portico/upstreams"
+	"github.com/portico-bff/portico/upstreams/uri"
+)
+
+const (
+	maxSteps     = 20
+	maxRetries   = 100
+	maxWriteBody = 32 << 20
+	minSecret    = 32
+	// minSigningKey is in bytes, and is the Standard Webhooks specification's.
+	minSigningKey = 24
 )
 
 // Write is the part of an endpoint that changes something.
 type Write struct {
 	Send    *Send        `yaml:"send" doc:"pass the write on, as METHOD upstream:/template"`
-	Forward []HeaderName `yaml:"forward" doc:"the client headers that the write carries"`
+	Steps   []Step       `yaml:"steps" doc:"a sequence of writes, in place of send"`
+	Each    Path         `yaml:"each" doc:"the path to an array in the request's body; the steps run as one job for each element"`
+	Result  string       `yaml:"result" doc:"the step whose answer is the result; the last unless set"`
+	Forward []HeaderName `yaml:"forward" doc:"the client headers that the write carries, besides those that its upstream always receives"`
+
+	// Sequence is Steps, or Send as the one step of a job.
+	Sequence []Step
+	// SendTimeout bounds a Send that the client waits for.
+	SendTimeout time.Duration
+	// Credentials names the forwarded headers that prove who a caller is, in order.
+	Credentials []string
+}
+
+// Step is one write of a sequence.
+type Step struct {
+	written
+	Name    string             `yaml:"name" doc:"what later steps and the job's history call it; step1, step2 and so on unless set"`
+	Send    *Send              `yaml:"send" required:"true" doc:"the write, as METHOD upstream:/template"`
+	Vars    Ordered[Source]    `yaml:"vars" doc:"template variables, such as {upload: steps.upload.body.id}"`
+	Body    Source             `yaml:"body" doc:"the value to send; the first step sends the request's body unless body or fields is set"`
+	Fields  Ordered[StepField] `yaml:"fields" doc:"the members of a JSON object to send"`
+	Forward []HeaderName       `yaml:"forward" doc:"client headers for this step, in place of the endpoint's forward"`
+	Timeout Duration           `yaml:"timeout" doc:"the time for one attempt, in place of jobs.timeout"`
+	Retries int                `yaml:"retries" doc:"further attempts, in place of jobs.retries"`
+
+	// Repeatable is set if the write may be sent again when its outcome is unknown.
+	Repeatable bool
+}
+
+func (s *Step) fromScalar(text string) error {
+	s.Send = &Send{}
+	return s.Send.UnmarshalText([]byte(text))
+}
+
+// StepField is a member of a step's body. Written as a source alone, it sets Copy.
+type StepField struct {
+	Copy   Source
+	Fields Ordered[StepField] `yaml:"fields" required:"true" doc:"the members of a nested object"`
+}
+
+func (f *StepField) fromScalar(text string) error { return f.Copy.UnmarshalText([]byte(text)) }
+
+// Source names a value that a step can use.
+type Source string
+
+// RequestBody is the request's body, or the job's element of it.
+const RequestBody Source = "body"
+
+var (
+	stepName     = regexp.MustCompile(`^[\w-]{1,64}$`)
+	sourceSyntax = regexp.MustCompile(`^(body(\..+)?|(params|claims)\..+|steps\.[\w-]+\.(body(\..+)?|status|location|etag)|!(true|false|null|-?\d+(\.\d+)?|"[^"\\]*(\\["\\nt][^"\\]*)*"))$`)
+)
+
+// UnmarshalText implements encoding.TextUnmarshaler.
+func (s *Source) UnmarshalText(text []byte) error {
+	if !sourceSyntax.Match(text) {
+		return fmt.Errorf(`%q must be body, body.PATH, params.NAME, claims.NAME, steps.NAME.body.PATH, steps.NAME.status, .location or .etag, or a constant such as '!"text"'`, text)
+	}
+	*s = Source(text)
+	return new(Path).UnmarshalText(text)
 }
 
 // Send is written as METHOD upstream:/template.
@@ -27,23 +106,250 @@ func (s *Send) UnmarshalText(text []byte) error {
 	return s.Place.UnmarshalText([]byte(words[1]))
 }
 
-// Jobs configures idempotency keys and asynchronous writes.
+// Jobs configures idempotency keys and asynchronous writes. A checked Config always has one.
 type Jobs struct {
 	written
+	Secret         []string   `yaml:"secret" doc:"encrypts what writes store in Kafka; to rotate it, list several: the first encrypts and all decrypt"`
+	Callbacks      []string   `yaml:"callbacks" doc:"the URL prefixes that a Callback-Url may have"`
+	CallbackSecret []string   `yaml:"callback_secret" doc:"the whsec_ keys that sign callbacks; derived from secret unless set"`
+	CallbackTLS    *ClientTLS `yaml:"callback_tls" doc:"a private authority or a client certificate for callbacks"`
+	Keep           Duration   `yaml:"keep" default:"24h" doc:"how long keys and jobs are kept"`
+	Body           Size       `yaml:"body" default:"4MiB" doc:"the body of one write"`
+	Items          int        `yaml:"items" default:"1000" doc:"the jobs that one bulk submission may start"`
+	Memory         Size       `yaml:"memory" default:"256MiB" doc:"all keys and jobs that a replica holds; when it is full, new ones get 503"`
+	Timeout        Duration   `yaml:"timeout" default:"30s" doc:"the time for one attempt at a job's step"`
+	Retries        int        `yaml:"retries" default:"10" doc:"further attempts at a job's step"`
+	Path           string     `yaml:"path" default:"/jobs" doc:"where clients read their jobs"`
+	Topic          string     `yaml:"topic" default:"portico-writes" doc:"the Kafka topic and consumer group; each façade on a cluster needs its own"`
+
+	// Allowed is Callbacks, parsed, and SigningKeys is CallbackSecret, decoded.
+	Allowed     webhook.AllowList
+	SigningKeys [][]byte
+	// Pattern matches a job's URL. It is nil if there can be no job.
+	Pattern *uri.Pattern
 }
 
-func (j *Jobs) check(*checker) {}
+// jobSettings returns the jobs section, or its defaults.
+func (c *Config) jobSettings(k *checker) *Jobs {
+	if c.Jobs == nil {
+		c.Jobs = &Jobs{}
+		setDefaults(reflect.ValueOf(c.Jobs).Elem(), k.problems)
+	}
+	return c.Jobs
+}
+
+// HasWrites reports whether any endpoint changes something.
+func (c *Config) HasWrites() bool {
+	return slices.ContainsFunc(c.Endpoints, func(e Named[Endpoint]) bool { return len(e.Value.Sequence) > 0 })
+}
+
+// Asynchronous reports whether Prefer: respond-async is honoured.
+func (c *Config) Asynchronous() bool { return c.Notifications.Kafka != nil && len(c.Jobs.Secret) > 0 }
+
+const secretMend = "add jobs: {secret: ${JOBS_SECRET}}, with a value from openssl rand -base64 32"
+
+func (j *Jobs) check(k *checker) {
+	c := k.config
+	j = c.jobSettings(k)
+	k.positive(j.written, map[string]int64{"body": int64(j.Body), "items": int64(j.Items), "timeout": int64(j.Timeout.Duration)})
+	switch {
+	case j.Body > maxWriteBody:
+		k.add(j.line("body"), "body may be at most 32MiB; send larger files straight to their store")
+	case j.Memory < 8*j.Body:
+		k.add(j.line("memory"), "memory must be at least eight times jobs.body")
+	case j.Keep.Duration < time.Second:
+		k.add(j.line("keep"), "keep must be at least 1s, and longer than any client retries")
+	case j.Retries > maxRetries:
+		k.add(j.line("retries"), "retries may be at most %d", maxRetries)
+	}
+	k.topicName(j.line("topic"), j.Topic)
+	if f := c.Notifications.Kafka; f != nil && slices.ContainsFunc(f.Topics, func(t Topic) bool { return t.Name == j.Topic }) {
+		k.add(j.line("topic"), "%s holds keys and jobs, so it cannot carry notifications; set another jobs.topic", j.Topic)
+	}
+	j.checkSecrets(k)
+
+	possible := c.Asynchronous() || len(j.Callbacks) > 0
+	for _, e := range c.Endpoints {
+		possible = possible || len(e.Value.Steps) > 0
+		if len(e.Value.Steps) > 0 && c.Notifications.Kafka != nil && len(j.Secret) == 0 {
+			k.add(e.Value.line("steps"), "steps keep the request in Kafka, encrypted; %s", secretMend)
+		}
+	}
+	if possible {
+		j.checkPath(k)
+	}
+}
+
+func (j *Jobs) checkSecrets(k *checker) {
+	// An empty one is a ${OLD_SECRET:-} that is not in use.
+	unset := func(secret string) bool { return secret == "" }
+	for _, list := range [][]string{j.Secret, j.CallbackSecret} {
+		for i := range list {
+			list[i] = strings.TrimSpace(list[i])
+		}
+	}
+	j.Secret, j.CallbackSecret = slices.DeleteFunc(j.Secret, unset), slices.DeleteFunc(j.CallbackSecret, unset)
+	if slices.ContainsFunc(j.Secret, func(secret string) bool { return len(secret) < minSecret }) {
+		k.add(j.line("secret"), "a secret needs at least %d characters; make one with openssl rand -base64 32", minSecret)
+	}
+	for _, secret := range j.CallbackSecret {
+		key, err := base64.StdEncoding.DecodeString(strings.TrimPrefix(secret, "whsec_"))
+		if err != nil || len(key) < minSigningKey {
+			k.add(j.line("callback_secret"), "callback_secret must be whsec_ and then the output of openssl rand -base64 32")
+		}
+		j.SigningKeys = append(j.SigningKeys, key)
+	}
+	var err error
+	if j.Allowed, err = webhook.ParseAllowList(j.Callbacks); err != nil {
+		k.add(j.line("callbacks"), "%v", err)
+	}
+	if len(j.Callbacks) > 0 && len(j.Secret) == 0 {
+		k.add(j.line("callbacks"), "callbacks need a secret; %s", secretMend)
+	}
+	j.CallbackTLS.load(k)
+}
+
+func (j *Jobs) checkPath(k *checker) {
+	j.Path = strings.TrimSuffix(j.Path, "/")
+	pattern, err := uri.ParsePattern(j.Path + "/{id}")
+	if err != nil || len(pattern.Names) != 1 || j.Path == "" || uri.Climbs(j.Path) {
+		k.add(j.line("path"), "path must be a path without variables, such as /v1/jobs")
+		return
+	}
+	j.Pattern = pattern
+	for _, e := range k.config.Endpoints {
+		if e.Value.Method == http.MethodGet && e.Value.Pattern != nil && e.Value.Pattern.Compare(pattern) == 0 {
+			k.add(e.Line, "jobs are read at this path; move them with jobs: {path: /v1/write-jobs}")
+		}
+	}
+}
 
 func (e *Endpoint) checkWrite(k *checker) {
 	e.refuseKeys(k, Node{}, "a write", "description")
-	k.forwardable(e.written, e.Forward)
+	k.writeForwardable(e.written, e.Forward)
 	k.needsPublishing(e.line(""), "a write")
-	if e.Send == nil {
-		k.add(e.line(""), "a %s endpoint needs send, such as send: %s products:/products/{id}", e.Method, e.Method)
+	switch {
+	case (e.Send == nil) == (len(e.Steps) == 0):
+		k.add(e.line(""), "a %s endpoint needs either send, such as send: %s products:/products/{id}, or steps", e.Method, e.Method)
+		return
+	case e.Send != nil && (e.Each != "" || e.Result != ""):
+		k.add(e.line("send"), "each and result go with steps; write steps: [{send: ...}]")
+	case len(e.Steps) > maxSteps:
+		k.add(e.line("steps"), "a sequence has at most %d steps", maxSteps)
+	}
+	e.Sequence = e.Steps
+	if e.Send != nil {
+		e.Sequence = []Step{{Name: "send", Send: e.Send}}
+		if u := k.config.Upstreams.Get(e.Send.Place.Upstream); u != nil && !e.has("timeout") {
+			e.SendTimeout = u.Timeout.Duration
+		}
+		e.SendTimeout = cmp.Or(e.SendTimeout, e.Timeout.Duration)
+	}
+	for i := range e.Sequence {
+		e.Sequence[i].check(k, e, e.Sequence[:i])
+	}
+	slices.Sort(e.Credentials)
+	e.Credentials = slices.Compact(e.Credentials)
+	e.Result = cmp.Or(e.Result, e.Sequence[len(e.Sequence)-1].Name)
+	if !hasStep(e.Sequence, e.Result) {
+		k.add(e.line("result"), "no step is named %s", e.Result)
+	}
+}
+
+func hasStep(steps []Step, name string) bool {
+	return slices.ContainsFunc(steps, func(s Step) bool { return s.Name == name })
+}
+
+// A write carries these without being told to, or they are addressed to Portico.
+var ownWriteHeaders = []HeaderName{"Callback-Url", "Content-Encoding", "Content-Type", "Idempotency-Key"}
+
+func (k *checker) writeForwardable(section written, names []HeaderName) {
+	k.forwardable(section, names)
+	for _, name := range names {
+		if slices.Contains(ownWriteHeaders, name) {
+			k.add(section.line("forward"), "Portico handles %s itself; remove it from forward", name)
+		}
+	}
+}
+
+func (s *Step) check(k *checker, e *Endpoint, earlier []Step) {
+	line := e.line("send")
+	if s.source != nil {
+		line = s.line("send")
+	}
+	s.Name = cmp.Or(s.Name, "step"+strconv.Itoa(len(earlier)+1))
+	if !stepName.MatchString(s.Name) || hasStep(earlier, s.Name) {
+		k.add(s.line("name"), "each step needs a name of its own, of letters, digits, - and _")
+	}
+	k.knownUpstream(line, s.Send.Place)
+	for _, v := range s.Send.Place.Template.Variables {
+		switch source := s.Vars.Get(v.Name); {
+		case source != nil:
+			source.check(k, e, s.line("vars"), earlier, v.InPath)
+		case strings.HasPrefix(v.Name, "steps.") || strings.HasPrefix(v.Name, "body."):
+			k.add(line, "{%s} would be read from the query; write {name} and add vars: {name: %s}", v.Name, v.Name)
+		default:
+			e.use(k, line, v.Name, v.InPath)
+		}
+	}
+	for _, named := range s.Vars {
+		if !slices.ContainsFunc(s.Send.Place.Template.Variables, func(v uri.Variable) bool { return v.Name == named.Name }) {
+			k.add(named.Line, "send has no {%s}; use it or remove it", named.Name)
+		}
+	}
+	switch {
+	case s.has("body") && s.has("fields"):
+		k.add(s.line("fields"), "a step has body or fields; remove one")
+	case len(earlier) == 0 && !s.has("body") && !s.has("fields"):
+		s.Body = RequestBody
+	}
+	s.Body.check(k, e, s.line("body"), earlier, false)
+	checkStepFields(k, e, s.Fields, earlier)
+	s.complete(k, e)
+}
+
+// complete fills in what the step takes from its endpoint, its upstream and the jobs section.
+func (s *Step) complete(k *checker, e *Endpoint) {
+	jobs := k.config.jobSettings(k)
+	k.positive(s.written, map[string]int64{"timeout": int64(s.Timeout.Duration)})
+	s.Timeout.Duration = cmp.Or(s.Timeout.Duration, max(jobs.Timeout.Duration, e.SendTimeout))
+	if !s.has("retries") {
+		s.Retries = jobs.Retries
+	} else if s.Retries > maxRetries {
+		k.add(s.line("retries"), "retries may be at most %d", maxRetries)
+	}
+	if k.writeForwardable(s.written, s.Forward); !s.has("forward") {
+		s.Forward = e.Forward
+	}
+	u := k.config.Upstreams.Get(s.Send.Place.Upstream)
+	if u == nil {
 		return
 	}
-	k.knownUpstream(e.line("send"), e.Send.Place)
-	for _, v := range e.Send.Place.Template.Variables {
-		e.use(k, e.line("send"), v.Name, v.InPath)
+	s.Forward = slices.Compact(slices.Sorted(slices.Values(slices.Concat(s.Forward, u.Forward))))
+	s.Repeatable = u.Idempotent || s.Send.Method == http.MethodPut || s.Send.Method == http.MethodDelete
+	for _, name := range s.Forward {
+		if upstreams.LooksLikeCredential(string(name)) || slices.Contains(u.Credentials, name) {
+			e.Credentials = append(e.Credentials, string(name))
+		}
+	}
+}
+
+func checkStepFields(k *checker, e *Endpoint, fields Ordered[StepField], earlier []Step) {
+	for _, field := range fields {
+		field.Value.Copy.check(k, e, field.Line, earlier, false)
+		checkStepFields(k, e, field.Value.Fields, earlier)
+	}
+}
+
+func (s Source) check(k *checker, e *Endpoint, line int, earlier []Step, required bool) {
+	switch root, rest, _ := strings.Cut(string(s), "."); root {
+	case "params":
+		e.use(k, line, rest, required)
+	case "claims":
+		e.use(k, line, string(s), required)
+	case "steps":
+		if name, _, _ := strings.Cut(rest, "."); !hasStep(earlier, name) {
+			k.add(line, "no step before this one is named %s", name)
+		}
 	}
 }
