@@ -36,10 +36,10 @@ type Document struct {
 	// Private and NoStore are rules that pass to the pages built on it.
 	Private, NoStore bool
 	Revalidated      bool
+	// Alone is set if it may serve only the request that it was fetched for.
+	Alone bool
 
 	rules rules
-	// alone is set if it must not be handed to others who joined its fetch.
-	alone bool
 	// auditable is set if its key is enough to fetch it again.
 	auditable bool
 }
@@ -164,11 +164,11 @@ func (s *Set) seal(d *Document, req request, key cache.Key, watch *cache.Watch, 
 
 	if d.Unkept = d.rules.forbids(req); d.Unkept != "" {
 		watch.Void()
-		d.alone = true
+		d.Alone = true
 	}
 	d.Validity = watch.Validity
 	switch {
-	case d.alone:
+	case d.Alone:
 		s.cache.Remove(key)
 	case superseded || d.Validity.Revoked():
 		d.Unkept = "a notification overtook the fetch"

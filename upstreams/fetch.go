@@ -101,7 +101,7 @@ func (p *Pending) Wait(ctx context.Context) Result {
 		switch {
 		case o.failure != nil:
 			return p.asked(p.failed(o.failure))
-		case !p.led && o.document.alone:
+		case !p.led && o.document.Alone:
 			// It was fetched for someone else, and may be theirs alone.
 			p.fill, p.led = p.set.fills.Alone(p.key), true
 		case !p.led && o.overtaken && !rejoined:
@@ -179,7 +179,7 @@ func (s *Set) fill(ctx context.Context, req request, key cache.Key, fill *cache.
 	}
 	d.auditable = u.Notified && !req.personal()
 	s.seal(d, req, key, watch, initialAge(r.header), fill.Superseded())
-	if u.Refresh && !req.personal() && !d.alone {
+	if u.Refresh && !req.personal() && !d.Alone {
 		watch.Remember(key)
 	}
 	fill.Finish(outcome{document: d, overtaken: watch.Overtaken})

@@ -23,7 +23,9 @@ func newPolicies(o Options) policies {
 	// that they do not finish off a struggling service.
 	extra := budget.NewBuilder().WithMaxRate(0.2).WithMinConcurrency(4).Build()
 	retry := retrypolicy.NewBuilder[*reply]().
-		HandleIf(func(r *reply, _ error) bool { return r != nil && r.worthRetrying() && retryAfter(r.header) < o.Timeout/2 }).
+		HandleIf(func(r *reply, _ error) bool {
+			return r != nil && r.worthRetrying() && retryAfter(r.header) < o.Timeout/2
+		}).
 		WithMaxRetries(o.Retries).
 		WithDelayFunc(func(attempt failsafe.ExecutionAttempt[*reply]) time.Duration {
 			backoff := firstBackoff << min(attempt.Retries(), 8)

@@ -313,7 +313,10 @@ func (w *walk) enter(h *hole, s *slot, t *trail, part *projection) error {
 // project returns the projection of d for h, or nil if it has too many links.
 // It parses d only if no projection of the same content is kept.
 func (b *build) project(h *hole, d *upstreams.Document, step *Step) *projection {
-	part := &projection{version: d.Version, sent: d.Sent, born: d.Born, status: d.Status, redirect: d.Location != "", private: d.Private, noStore: d.NoStore}
+	part := &projection{
+		version: d.Version, sent: d.Sent, born: d.Born, status: d.Status, redirect: d.Location != "",
+		private: d.Private, noStore: d.NoStore, alone: d.Alone, small: len(d.Body) <= smallDocument,
+	}
 	part.Validity = d.Validity
 	old, ok := cache.Get[*projection](b.cache, b.projectionKey(h))
 	switch same := ok && old.version == d.Version && !b.explaining; {

@@ -75,11 +75,14 @@ func (p *Plan) Lookup(r *Request) (page *Page, fresh bool) {
 	return page, true
 }
 
-// keepParts counts a page's hits as uses of its parts, which its next rebuild needs.
+// keepParts counts a page's hits as uses of its parts, which its next rebuild
+// needs, and of their small documents, which a reload or a revalidation does.
 func (p *Plan) keepParts(r *Request, page *Page) {
 	if b, err := p.newBuild(r); err == nil {
 		for _, h := range page.parts {
-			cache.Get[*projection](p.composer.cache, b.projectionKey(h))
+			if part := b.keptProjection(h); part != nil && part.small {
+				b.set.Kept(b.caller, h.target, r.Now)
+			}
 		}
 	}
 }

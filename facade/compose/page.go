@@ -44,9 +44,9 @@ type Page struct {
 	encoded [encodingCount]encoded
 
 	// parts are the links that it was built from.
-	parts            []*hole
-	varies           uint64
-	private, noStore bool
+	parts                   []*hole
+	varies                  uint64
+	private, noStore, alone bool
 }
 
 // note gives the page the rules of one of its parts.
@@ -62,7 +62,8 @@ func (p *Page) note(b *build, h *hole, s *slot) {
 	if part := s.part; part != nil {
 		p.Validity.Include(&part.Validity)
 		p.Born = cache.Earliest(p.Born, part.born)
-		p.private, p.noStore, p.Stale = p.private || part.private, p.noStore || part.noStore, p.Stale || s.stale
+		p.private, p.noStore = p.private || part.private, p.noStore || part.noStore
+		p.alone, p.Stale = p.alone || part.alone, p.Stale || s.stale
 	}
 	switch {
 	case s.failure == nil:

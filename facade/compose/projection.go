@@ -16,8 +16,10 @@ type projection struct {
 	born    cache.Instant
 	status  int
 	// redirect is set if the fragment is only a hole for the new location.
-	redirect         bool
-	private, noStore bool
+	redirect                bool
+	private, noStore, alone bool
+	// small is set if the document is cheap to keep as well.
+	small bool
 }
 
 // fragment is JSON text with holes in it.
@@ -75,6 +77,7 @@ type element struct {
 }
 
 const (
+	smallDocument      = 16 << 10
 	projectionOverhead = 112
 	holeSize           = 64
 	detailSize         = 112

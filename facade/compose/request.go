@@ -7,6 +7,7 @@ import (
 	"math/bits"
 	"net/url"
 	"slices"
+	"strconv"
 	"strings"
 	"unicode/utf8"
 	"unsafe"
@@ -90,9 +91,19 @@ func appendPart[T string | []byte](key []byte, part T) []byte {
 	return append(binary.AppendUvarint(key, uint64(len(part))), part...)
 }
 
-// Identity returns a text that is equal for requests that get the same page,
-// as far as the plan has learnt which headers matter.
-func (p *Plan) Identity(r *Request) string { return strings.Clone(p.key(r, p.varies.Load()).Name) }
+// Likeness is equal for requests that will probably get the same page.
+func (p *Plan) Likeness(r *Request) string {
+	return strconv.FormatUint(uint64(p.space), 16) + " " + p.key(r, p.varies.Load()).Name
+}
+
+// Audience is equal for requests that may be given page, if one of them built
+// it. It is "" if page is for that one alone.
+func (p *Plan) Audience(page *Page, r *Request) string {
+	if page.alone {
+		return ""
+	}
+	return strings.Clone(p.key(r, page.varies).Name)
+}
 
 // nextParameter splits off the first pair of a raw query, and decodes its name.
 func nextParameter(query string) (name, rawValue, rest string) {

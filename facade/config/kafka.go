@@ -1,10 +1,12 @@
 package config
 
 import (
+	"cmp"
 	"strings"
 
 	"github.com/portico-bff/portico/bus/cluster"
 	"github.com/portico-bff/portico/bus/webhook"
+	"github.com/portico-bff/portico/subscriber"
 )
 
 // Notifications say where changes are announced.
@@ -37,9 +39,9 @@ type SASL struct {
 type Topic struct {
 	written
 	Name string          `yaml:"name" required:"true" doc:"the topic's name"`
-	URL  *Template       `yaml:"url" doc:"the URL that a record is about, such as https://products.example.com/products/{id}"`
-	Vars Ordered[[]Path] `yaml:"vars" doc:"for each variable in url, a path in the record, or several to try in turn"`
-	Type Path            `yaml:"type" doc:"the path to what happened, such as op; every record is an update unless set"`
+	URL  string          `yaml:"url" doc:"the URL that a record is about, such as https://products.example.com/products/{id}"`
+	Vars Ordered[string] `yaml:"vars" doc:"for each variable in url, a path in the record, or several joined by ||"`
+	Type string          `yaml:"type" doc:"the path to what happened, such as op; every record is an update unless set"`
 }
 
 func (t *Topic) fromScalar(text string) error {
@@ -50,11 +52,12 @@ func (t *Topic) fromScalar(text string) error {
 // Bus is the HTTP bus.
 type Bus struct {
 	written
-	Listen      Address    `yaml:"listen" default:"127.0.0.1:8082" doc:"where publishers and subscribers connect"`
-	RootToken   string     `yaml:"root_token" required:"true" doc:"the token that manages the others, such as ${BUS_ROOT_TOKEN}"`
-	Callbacks   []string   `yaml:"callbacks" doc:"the URL prefixes that may be called"`
-	TLS         *ServerTLS `yaml:"tls" doc:"serve over HTTPS"`
-	CallbackTLS *ClientTLS `yaml:"callback_tls" doc:"a private authority or a client certificate for callbacks"`
+	Listen          Address    `yaml:"listen" default:"127.0.0.1:8082" doc:"where publishers and subscribers connect"`
+	RootToken       string     `yaml:"root_token" required:"true" doc:"the token that manages the others, such as ${BUS_ROOT_TOKEN}"`
+	FormerRootToken string     `yaml:"former_root_token" doc:"the previous root token, for one start-up after it changes"`
+	Callbacks       []string   `yaml:"callbacks" doc:"the URL prefixes that may be called"`
+	TLS             *ServerTLS `yaml:"tls" doc:"serve over HTTPS"`
+	CallbackTLS     *ClientTLS `yaml:"callback_tls" doc:"a private authority or a client certificate for callbacks"`
 
 	// Allowed is Callbacks, parsed.
 	Allowed webhook.AllowList
@@ -66,7 +69,7 @@ func (f *Kafka) Cluster() cluster.Options { return f.cluster }
 // PublishTopic returns the first topic that carries Portico's own events, or "".
 func (f *Kafka) PublishTopic() string {
 	for _, topic := range f.Topics {
-		if topic.URL == nil {
+		if topic.URL == "" {
 			return topic.Name
 		}
 	}
@@ -92,30 +95,47 @@ func (n *Notifications) check(k *checker) {
 			k.add(f.SASL.line("mechanism"), "%v", err)
 		}
 	}
-	seen := map[string]bool{}
 	for _, topic := range f.Topics {
-		if seen[topic.Name] {
-			k.add(topic.line(""), "the topic %s is listed twice; remove one", topic.Name)
-		}
-		seen[topic.Name] = true
 		topic.check(k)
 	}
 }
 
+// Subscription returns the topics in the form that package subscriber takes.
+func (f *Kafka) Subscription() []subscriber.Topic {
+	topics := make([]subscriber.Topic, len(f.Topics))
+	for i, topic := range f.Topics {
+		topics[i] = subscriber.Topic{Name: topic.Name, Mapping: topic.mapping()}
+	}
+	return topics
+}
+
+func (t Topic) mapping() *subscriber.Mapping {
+	if t.URL == "" {
+		return nil
+	}
+	m := &subscriber.Mapping{URL: t.URL, Type: t.Type, Vars: map[string]string{}}
+	for _, v := range t.Vars {
+		m.Vars[v.Name] = v.Value
+	}
+	return m
+}
+
 func (t Topic) check(k *checker) {
 	k.topicName(t.line("name"), t.Name)
-	if t.URL == nil {
+	if t.URL == "" {
 		if t.has("vars") || t.has("type") {
 			k.add(t.line(""), "vars and type need url beside them")
 		}
 		return
 	}
-	if url := strings.ToLower(t.URL.String()); !strings.HasPrefix(url, "http://") && !strings.HasPrefix(url, "https://") && !strings.HasPrefix(url, "{+") {
-		k.add(t.line("url"), "url must be absolute: start it with the upstream's url or one of its aliases")
+	if err := t.mapping().Validate(); err != nil {
+		k.add(t.line("url"), "%v", err)
 	}
-	for _, v := range t.URL.Variables {
-		if t.Vars.Get(v.Name) == nil {
-			k.add(t.line("url"), "nothing fills {%s}; add vars: {%s: a.path}", v.Name, v.Name)
+	for _, v := range append(Ordered[string]{{Line: t.line("type"), Value: cmp.Or(t.Type, "op")}}, t.Vars...) {
+		for path := range strings.SplitSeq(v.Value, "||") {
+			if err := checkPath(strings.TrimSpace(path)); err != nil {
+				k.add(v.Line, "the path %q %v", path, err)
+			}
 		}
 	}
 }

@@ -48,6 +48,17 @@ func ParsePattern(text string) (*Pattern, error) {
 
 func (p *Pattern) String() string { return p.text }
 
+// Stem returns the decoded segments before the first that has a variable.
+func (p *Pattern) Stem() (stem string) {
+	for _, s := range p.segments[1:] {
+		if s.variable {
+			break
+		}
+		stem += "/" + Decode(s.prefix)
+	}
+	return stem
+}
+
 // Match appends the variables' values, still percent-encoded, to values.
 func (p *Pattern) Match(path string, values []string) ([]string, bool) {
 	path, more := strings.TrimSuffix(path, "/"), true

@@ -1,0 +1,113 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"net"
+	"os"
+	"os/signal"
+	"syscall"
+	"time"
+
+	"github.com/portico-bff/portico/bus/server"
+	"github.com/portico-bff/portico/cache"
+	"github.com/portico-bff/portico/facade"
+	"github.com/portico-bff/portico/facade/config"
+	"github.com/portico-bff/portico/fixtures/demo"
+)
+
+type configFlag struct {
+	Config string `short:"c" help:"The YAML file." default:"portico.yaml" env:"PORTICO_CONFIG" placeholder:"FILE"`
+}
+
+func (f configFlag) load() (*config.Config, error) { return config.Load(f.Config) }
+
+type serveCommand struct{ configFlag }
+
+func (serveCommand) Help() string {
+	return "SIGHUP reloads the file, and SIGTERM drains.\n\n\tportico serve --config portico.yaml"
+}
+
+func (s serveCommand) Run(ctx context.Context) error {
+	hangups := make(chan os.Signal, 1)
+	signal.Notify(hangups, syscall.SIGHUP)
+	c, err := s.load()
+	if err != nil {
+		return err
+	}
+	f, err := facade.New(c, facade.Options{Version: version()})
+	if err != nil {
+		return err
+	}
+	if err := f.Listen(); err != nil {
+		return err
+	}
+	go cache.HoldMemory(ctx, int64(c.Cache.Size))
+	go func() {
+		for range hangups {
+			_ = f.Reload(s.load) // it logs why it refuses
+		}
+	}()
+	return f.Serve(ctx)
+}
+
+type checkCommand struct{ configFlag }
+
+func (checkCommand) Help() string {
+	return "Each problem is printed with its file, line and mend. No service is called.\n\n\tportico check --config portico.yaml"
+}
+
+func (k checkCommand) Run() error {
+	c, err := k.load()
+	if err != nil {
+		return err
+	}
+	fmt.Printf("%s is valid\n", k.Config)
+	for _, u := range c.Upstreams {
+		fmt.Printf("  upstream %s at %s\n", u.Name, u.Value.URL)
+	}
+	for i := range c.Endpoints {
+		fmt.Printf("  %s\n", c.Endpoints[i].Value.Name())
+	}
+	return nil
+}
+
+type busCommand struct{ configFlag }
+
+func (busCommand) Help() string {
+	return "The file needs only bus and notifications.\n\n\tportico bus --config bus.yaml"
+}
+
+func (b busCommand) Run(ctx context.Context) error {
+	c, err := b.load()
+	if err != nil {
+		return err
+	}
+	if c.Bus == nil {
+		return fmt.Errorf("%s has no bus section; add bus: {root_token: ..., callbacks: [...]}", b.Config)
+	}
+	listener, err := net.Listen("tcp", string(c.Bus.Listen))
+	if err != nil {
+		return fmt.Errorf("%w; set bus.listen to a free address", err)
+	}
+	slog.Info("listening", "addr", listener.Addr().String(), "version", version())
+	kafka := c.Notifications.Kafka
+	return server.Run(ctx, server.Options{
+		Listener: listener, TLS: c.Bus.TLS.Config(), RootToken: c.Bus.RootToken, FormerRootToken: c.Bus.FormerRootToken,
+		Callbacks: c.Bus.Allowed, CallbackTLS: c.Bus.CallbackTLS.Config(), Cluster: kafka.Cluster(), Topic: kafka.PublishTopic(),
+	})
+}
+
+type demoCommand struct {
+	Port     int           `help:"The façade's port; the admin port and the bus take the next two. 0 picks free ones." default:"8080"`
+	ShopPort int           `help:"The first of the shop's three ports. 0 picks free ones." default:"9001"`
+	Latency  time.Duration `help:"How long the shop takes to answer." default:"50ms"`
+}
+
+func (d demoCommand) Run(ctx context.Context) error {
+	return demo.Run(ctx, demo.Options{
+		Port: d.Port, ShopPort: d.ShopPort, Latency: d.Latency, Version: version(), Out: os.Stdout,
+		Logger: slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelWarn})),
+	})
+}

@@ -1,0 +1,186 @@
+package facade
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"log/slog"
+	"math"
+	"net/http"
+	"net/netip"
+	"regexp"
+	"strconv"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/gofiber/fiber/v2"
+	"github.com/gofiber/fiber/v2/utils"
+	"github.com/valyala/fasthttp"
+	"go.opentelemetry.io/otel/trace"
+
+	"github.com/portico-bff/portico/cache"
+	"github.com/portico-bff/portico/facade/auth"
+	"github.com/portico-bff/portico/facade/compose"
+	"github.com/portico-bff/portico/facade/config"
+	"github.com/portico-bff/portico/facade/metrics"
+	"github.com/portico-bff/portico/facade/problem"
+	"github.com/portico-bff/portico/facade/throttle"
+)
+
+// exchange is one request on its way to an answer. Its strings borrow Fiber's
+// buffers, and it is reused, so that a hit allocates nothing.
+type exchange struct {
+	facade *Facade
+	*generation
+	// ctx is nil when the request is replayed for a stream or an explanation.
+	ctx          *fiber.Ctx
+	headers      *fasthttp.RequestHeader
+	method, path string
+	route        *route
+	identity     *auth.Identity
+	request      compose.Request
+
+	// These are made only when something asks for them.
+	id      string
+	context context.Context
+	span    trace.Span
+
+	stripe  uint32
+	scratch [20]byte
+}
+
+var (
+	lastStripe atomic.Uint32
+	// The pool keeps an exchange on one core, and so its stripe.
+	exchanges = sync.Pool{New: func() any { return &exchange{stripe: lastStripe.Add(1)} }}
+)
+
+// begin finds the request's route in the current generation.
+func (x *exchange) begin(f *Facade, headers *fasthttp.RequestHeader, method, path, query string) {
+	x.facade, x.generation, x.headers, x.method, x.path = f, f.current.Load(), headers, method, path
+	x.route, x.request.Path = x.routes.find(method, path, x.request.Path)
+	x.request.Query, x.request.Headers, x.request.Tracer = query, headers, x
+	x.identity, x.request.Claims = nil, nil
+}
+
+func (x *exchange) finish() {
+	if x.facade.logger.Enabled(context.Background(), slog.LevelDebug) {
+		x.facade.logger.Debug("request", "endpoint", x.endpointName(), "status", x.ctx.Response().StatusCode(),
+			"took", cache.Now().Since(x.request.Now), "request_id", x.requestID())
+	}
+	if x.id != "" {
+		x.ctx.Set(fiber.HeaderXRequestID, x.id)
+	}
+	x.endSpan(x.ctx.Response().StatusCode())
+	x.id, x.context, x.span, x.generation, x.route = "", nil, nil, nil, nil
+	exchanges.Put(x)
+}
+
+// endpointName stands for the request in logs: its path may hold a secret.
+func (x *exchange) endpointName() string {
+	if x.route == nil {
+		return "other"
+	}
+	return x.route.endpoint.Name()
+}
+
+func (x *exchange) header(name string) string { return utils.UnsafeString(x.headers.Peek(name)) }
+
+var saneRequestID = regexp.MustCompile(`^[\w.:=-]{1,128}$`)
+
+// requestID is the client's X-Request-Id, if that is plain, or else a new one.
+func (x *exchange) requestID() string {
+	if x.id == "" {
+		if x.id = string(x.headers.Peek(fiber.HeaderXRequestID)); x.id == "" || !saneRequestID.MatchString(x.id) {
+			x.id = rand.Text()
+		}
+	}
+	return x.id
+}
+
+// admit checks the token and the rate limit. A bad token counts against its address.
+func (x *exchange) admit() *compose.Error {
+	mode := config.AuthNone
+	if x.route != nil {
+		mode = x.route.endpoint.Auth
+	}
+	refused := x.authenticate(mode)
+	if x.limiter != nil {
+		if wait := x.limiter.Take(x.caller()); wait > 0 {
+			return &compose.Error{Status: http.StatusTooManyRequests, Detail: "You have sent too many requests.", RetryAfter: wait}
+		}
+	}
+	return refused
+}
+
+// authenticate follows RFC 6750 §3. Even where a token is optional, a bad one is refused.
+func (x *exchange) authenticate(mode config.AuthMode) *compose.Error {
+	if mode == config.AuthNone {
+		return nil
+	}
+	token, ok := auth.Bearer(x.header(fiber.HeaderAuthorization))
+	if !ok && mode == config.AuthOptional {
+		return nil
+	}
+	if !ok {
+		return &compose.Error{Status: http.StatusUnauthorized, Detail: "This needs a bearer token.", Challenge: "Bearer"}
+	}
+	identity, err := x.verifier.Verify(token, x.request.Now)
+	if errors.Is(err, auth.ErrUnavailable) {
+		return &compose.Error{Status: http.StatusServiceUnavailable, Detail: "The token cannot be checked just now.", RetryAfter: time.Second}
+	}
+	if err != nil {
+		return &compose.Error{Status: http.StatusUnauthorized, Detail: "The " + err.Error() + ".", Challenge: `Bearer error="invalid_token"`}
+	}
+	x.identity, x.request.Claims = identity, identity
+	return nil
+}
+
+func (x *exchange) caller() throttle.Caller {
+	if x.identity != nil && x.identity.Subject != "" {
+		return throttle.Caller{Subject: x.identity.Subject}
+	}
+	peer, _ := netip.AddrFromSlice(x.ctx.Context().RemoteIP())
+	var forwardedFor string
+	if len(x.config.TrustedProxies) > 0 {
+		forwardedFor = string(bytes.Join(x.headers.PeekAll(fiber.HeaderXForwardedFor), []byte(",")))
+	}
+	return throttle.Caller{Address: throttle.Client(peer, forwardedFor, x.config.TrustedProxies)}
+}
+
+func (x *exchange) count(outcome metrics.Outcome) {
+	counters := x.unrouted
+	if x.route != nil {
+		counters = x.route.counters
+	}
+	counters.Count(x.stripe, outcome)
+}
+
+// fail answers with a problem document.
+func (x *exchange) fail(err *compose.Error) {
+	switch {
+	case err.Status < 500:
+		x.count(metrics.Refused)
+	case err.Status == http.StatusServiceUnavailable:
+		x.count(metrics.Shed)
+	default:
+		x.count(metrics.Failed)
+	}
+	if err.Status >= 500 {
+		x.facade.complain.Do(func() {
+			x.facade.logger.Warn("request failed", "endpoint", x.endpointName(), "status", err.Status, "detail", err.Detail, "request_id", x.requestID())
+		})
+	}
+	if err.Status == http.StatusUnauthorized {
+		x.ctx.Set(fiber.HeaderWWWAuthenticate, cmp.Or(err.Challenge, "Bearer"))
+	}
+	if err.RetryAfter > 0 {
+		x.ctx.Set(fiber.HeaderRetryAfter, strconv.Itoa(int(math.Ceil(err.RetryAfter.Seconds()))))
+	}
+	document := problem.New(err.Status, err.Detail)
+	document.Upstream, document.RequestID = err.Upstream, x.requestID()
+	_ = sendProblem(x.ctx, document) // Send only points at the bytes
+}

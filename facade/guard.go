@@ -1,0 +1,69 @@
+package facade
+
+import (
+	"crypto/sha256"
+	"crypto/subtle"
+	"mime"
+	"net/http"
+	"net/url"
+	"strings"
+
+	"github.com/gofiber/fiber/v2"
+
+	"github.com/portico-bff/portico/facade/auth"
+	"github.com/portico-bff/portico/facade/config"
+	"github.com/portico-bff/portico/facade/problem"
+)
+
+// guardAdmin lets only the operator in. Without a token that means making sure
+// that a web page open on the same machine cannot drive the port.
+func (f *Facade) guardAdmin(c *fiber.Ctx) error {
+	c.Set(fiber.HeaderCacheControl, "no-store")
+	c.Set(fiber.HeaderXContentTypeOptions, "nosniff")
+	// Fiber's Hostname would believe X-Forwarded-Host.
+	host, token := string(c.Request().Host()), f.current.Load().config.Admin.Token
+	refuse := func(status int, detail string) error { return sendProblem(c, problem.New(status, detail)) }
+
+	switch {
+	case fromAnotherSite(c, host):
+		return refuse(http.StatusForbidden, "The admin port does not answer pages of another origin.")
+	case token == "" && !config.LoopbackHost((&url.URL{Host: host}).Hostname()):
+		return refuse(http.StatusForbidden, "Without admin.token, the Host header must be a loopback address.")
+	case token == "" && c.Method() == http.MethodPost && !isJSON(c.Get(fiber.HeaderContentType)):
+		return refuse(http.StatusUnsupportedMediaType, "Send Content-Type: application/json.")
+	case token == "" || c.Path() == "/healthz" || c.Path() == "/readyz":
+	case !sameSecret(presentedToken(c.Get(fiber.HeaderAuthorization)), token):
+		c.Set(fiber.HeaderWWWAuthenticate, `Basic realm="Portico: the admin token is the user name"`)
+		return refuse(http.StatusUnauthorized, "Send admin.token as a Bearer token or as the Basic user name.")
+	}
+	return c.Next()
+}
+
+// fromAnotherSite matters with a token too, since browsers remember Basic
+// credentials. Following a link to the console is fine.
+func fromAnotherSite(c *fiber.Ctx, host string) bool {
+	if origin := c.Get(fiber.HeaderOrigin); origin != "" {
+		u, err := url.Parse(origin)
+		return err != nil || !strings.EqualFold(u.Host, host)
+	}
+	return strings.HasSuffix(c.Get("Sec-Fetch-Site"), "-site") && c.Path() != "/"
+}
+
+func isJSON(contentType string) bool {
+	mediaType, _, err := mime.ParseMediaType(contentType)
+	return err == nil && (mediaType == fiber.MIMEApplicationJSON || strings.HasPrefix(mediaType, "application/cloudevents"))
+}
+
+func presentedToken(authorization string) string {
+	if token, ok := auth.Bearer(authorization); ok {
+		return token
+	}
+	user, _, _ := (&http.Request{Header: http.Header{"Authorization": {authorization}}}).BasicAuth()
+	return user
+}
+
+// sameSecret compares digests, so that not even the length shows in the time taken.
+func sameSecret(a, b string) bool {
+	digestA, digestB := sha256.Sum256([]byte(a)), sha256.Sum256([]byte(b))
+	return subtle.ConstantTimeCompare(digestA[:], digestB[:]) == 1
+}

@@ -1,0 +1,129 @@
+package live
+
+import (
+	"context"
+	"net"
+	"strings"
+	"time"
+
+	"github.com/portico-bff/portico/cache"
+	"github.com/portico-bff/portico/facade/compose"
+	"github.com/portico-bff/portico/facade/problem"
+)
+
+const (
+	// heartbeat keeps proxies from closing a quiet stream.
+	heartbeat = 15 * time.Second
+	// writeTimeout drops a listener that has stopped reading.
+	writeTimeout = 10 * time.Second
+)
+
+// Subject is what a listener is to be shown.
+type Subject struct {
+	Plan    *compose.Plan
+	Request *compose.Request
+	// Changed closes when the config is replaced.
+	Changed <-chan struct{}
+}
+
+// Stream is one listener.
+type Stream struct {
+	Conn net.Conn
+	// Resolve is asked before each rebuild, so that a new config or a withdrawn
+	// key takes effect.
+	Resolve func() (Subject, *compose.Error)
+	// LastID is the id of the event that the listener has, if any.
+	LastID string
+
+	troubled bool
+	wroteAt  time.Time
+}
+
+// Serve sends first and then each different page, until the listener leaves,
+// ctx ends or the page is no longer theirs to see. A slow listener skips to the
+// latest page and holds up only its own goroutine.
+func (h *Hub) Serve(ctx context.Context, s *Stream, subject Subject, first *compose.Page) {
+	h.listeners.Add(1)
+	defer h.listeners.Add(-1)
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(ctx, func() { _ = s.Conn.SetWriteDeadline(time.Now()) })()
+
+	s.wroteAt = time.Now()
+	page, pause := first, tick
+	var failure *compose.Error
+	for {
+		before := s.LastID
+		if s.send(page, failure) != nil || failure != nil && failure.Status < 500 {
+			return
+		}
+		if s.LastID != before {
+			pause = tick
+		}
+		if failure == nil && subject.Plan.Fresh(page, cache.Now()) {
+			outdated, stop := h.watch(subject.Plan, page)
+			s.wait(ctx, cancel, subject, outdated, nil)
+			stop()
+			pause = tick
+		} else {
+			// Nothing will say when such a page changes, so ask again, ever less often.
+			s.wait(ctx, cancel, subject, nil, time.After(pause))
+			pause = min(2*pause, h.longestPause)
+		}
+		if ctx.Err() != nil {
+			return
+		}
+		if subject, failure = s.Resolve(); failure == nil {
+			page, failure = h.current(subject.Plan, subject.Request)
+		}
+		if ctx.Err() != nil {
+			return
+		}
+	}
+}
+
+func (s *Stream) wait(ctx context.Context, cancel func(), subject Subject, outdated <-chan struct{}, due <-chan time.Time) {
+	for {
+		select {
+		case <-time.After(heartbeat - time.Since(s.wroteAt)):
+			if s.write([]byte(":\n\n")) != nil {
+				cancel()
+			}
+			continue
+		case <-outdated:
+		case <-due:
+		case <-subject.Changed:
+		case <-ctx.Done():
+		}
+		return
+	}
+}
+
+// send writes an event, unless the listener has it already. Pages hold no line breaks.
+func (s *Stream) send(page *compose.Page, failure *compose.Error) error {
+	if failure != nil {
+		if s.troubled && failure.Status >= 500 {
+			return nil
+		}
+		// The empty id makes sure that a page follows, even the one from before.
+		s.troubled, s.LastID = true, ""
+		document := problem.New(failure.Status, failure.Detail)
+		document.Upstream = failure.Upstream
+		return s.write([]byte("event: problem\nid:\ndata: "), document.JSON(), []byte("\n\n"))
+	}
+	id := page.ETag(compose.Identity)
+	if strings.Trim(id, `"`) == strings.Trim(s.LastID, `"`) {
+		return nil
+	}
+	s.troubled, s.LastID = false, id
+	return s.write([]byte("id: "+id+"\ndata: "), page.Body, []byte("\n\n"))
+}
+
+func (s *Stream) write(parts ...[]byte) error {
+	s.wroteAt = time.Now()
+	if err := s.Conn.SetWriteDeadline(s.wroteAt.Add(writeTimeout)); err != nil {
+		return err
+	}
+	_, err := (*net.Buffers)(&parts).WriteTo(s.Conn)
+	return err
+}

@@ -1,0 +1,43 @@
+package facade
+
+import (
+	"time"
+
+	"github.com/portico-bff/portico/facade/metrics"
+)
+
+// Status returns the replica's state.
+func (f *Facade) Status() metrics.Status {
+	g, stats := f.current.Load(), f.cache.Stats()
+	audit := g.set.Audit()
+	s := metrics.Status{
+		Version: f.options.Version, Started: f.started, Listen: string(g.config.Listen),
+		Requests: f.metrics.Requests(), Waiting: g.composer.Waiting(), Listeners: f.hub.Listeners(),
+		Cache:  metrics.Cache{Size: stats.Size, Used: stats.Used, Entries: stats.Entries, Dropped: stats.Dropped},
+		Lease:  metrics.Lease{Held: stats.Lease, MaxLagSeconds: f.cache.MaxLag().Seconds()},
+		Events: f.events.report(), Findings: audit.Latest,
+	}
+	if f.publicListener != nil {
+		s.Listen = f.Addr()
+	}
+	if f.subscriber != nil {
+		reading := f.subscriber.Status()
+		confirmed := reading.ConfirmedAt
+		if confirmed.IsZero() {
+			confirmed = f.started
+		}
+		s.Lease.Kafka, s.Lease.AgeSeconds, s.Lease.Problem = true, time.Since(confirmed).Seconds(), reading.Problem
+		s.Lease.Partitions, s.Lease.Lag, s.Lease.Gaps, s.Events.Skipped = reading.Partitions, reading.Lag, reading.Gaps, reading.Skipped
+	}
+	for _, u := range g.set.All() {
+		health := u.Health()
+		s.Upstreams = append(s.Upstreams, metrics.Upstream{
+			Name: u.Name, Notified: u.Notified, Tripped: health.Tripped, Active: health.Active, Waiting: health.Waiting,
+			LatencyMS: float64(health.Latency.Microseconds()) / 1000, Audited: audit.Checked[u.Name], Missed: audit.Missed[u.Name],
+		})
+	}
+	f.reloading.Lock()
+	defer f.reloading.Unlock()
+	s.ReloadProblem = f.reloadProblem
+	return s
+}
