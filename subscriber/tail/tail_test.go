@@ -35,6 +35,8 @@ type scene struct {
 	*tail.Reader
 	fake     *kfake.Cluster
 	producer *kgo.Client
+	// awaited, if set, has the first Confirm of a later time noted.
+	awaited atomic.Pointer[time.Time]
 
 	mu    sync.Mutex
 	calls []string
@@ -43,7 +45,7 @@ type scene struct {
 func newScene(t *testing.T, opts ...kfake.Opt) *scene {
 	fake := kfake.MustCluster(append(opts, kfake.NumBrokers(1), kfake.SeedTopics(1, topic))...)
 	t.Cleanup(fake.Close)
-	producer, err := broker.Connect(fake.ListenAddrs(), kgo.DefaultProduceTopic(topic))
+	producer, err := broker.Connect(fake.ListenAddrs(), kgo.DefaultProduceTopic(topic), kgo.RecordPartitioner(kgo.ManualPartitioner()))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -76,7 +78,13 @@ func (s *scene) note(call string) {
 
 func (s *scene) Record(r tail.Record) { s.note(string(r.Value)) }
 func (s *scene) Restart()             { s.note("restart") }
-func (s *scene) Confirm(time.Time)    {}
+
+func (s *scene) Confirm(asOf time.Time) {
+	if at := s.awaited.Load(); at != nil && asOf.After(*at) {
+		s.awaited.Store(nil)
+		s.note("confirm")
+	}
+}
 
 func (s *scene) write(values ...string) {
 	for _, value := range values {
@@ -161,6 +169,40 @@ func TestANewLeaderProvesNothingUntilItsWatermarkIsCurrent(t *testing.T) {
 	})
 	s.must(s.fake.MoveTopicPartition(topic, 0, 0))
 	s.complains("Kafka error 78")
+}
+
+// The order forced here:
+//  1. Metadata stops coming, while fetches go on.
+//  2. A partition is added and written to.
+//  3. The old partition is proven as of a later time.
+//  4. Metadata returns. That proof must not be confirmed.
+func TestAProofNeedsAPartitionListAsYoungAsItself(t *testing.T) {
+	s := newScene(t)
+	s.start(false)
+	s.expect("restart")
+	var refuse atomic.Bool
+	var fetches atomic.Int64
+	refuse.Store(true)
+	s.fake.Control(func(request kmsg.Request) (kmsg.Response, error, bool) {
+		s.fake.KeepControl()
+		if request.Key() == int16(kmsg.Fetch) {
+			fetches.Add(1)
+		}
+		readers := request.Key() == int16(kmsg.Metadata) && request.GetVersion() == 10
+		return nil, errors.New("hang up"), readers && refuse.Load()
+	})
+	s.complains("closed the connection")
+
+	admin, err := broker.NewAdmin(s.fake.ListenAddrs())
+	s.must(err)
+	defer admin.Close()
+	s.must(admin.GrowTopic(topic, 2))
+	s.must(s.producer.ProduceSync(t.Context(), &kgo.Record{Partition: 1, Value: []byte("new")}).FirstErr())
+	acked, before := time.Now(), fetches.Load()
+	s.awaited.Store(&acked)
+	s.until(func(tail.Status) bool { return fetches.Load() > before+3 })
+	refuse.Store(false)
+	s.expect("restart", "new", "confirm")
 }
 
 // replyToFetches answers every fetch, while the result is true, with one partition.
