@@ -73,7 +73,9 @@ func changes(method string, status int, target, location string) []Event {
 		return []Event{{Type: Delete, URL: target}}
 	case status != http.StatusCreated:
 		return []Event{{Type: Update, URL: target}}
-	case location == "" || location == target: // RFC 9110, section 15.3.2
+	case location == "": // it made something in another service
+		return []Event{{Type: Update, URL: target}}
+	case location == target:
 		return []Event{{Type: Create, URL: target}}
 	case path.Dir(strings.TrimSuffix(location, "/")) == path.Clean(target): // an event covers its collection
 		return []Event{{Type: Create, URL: location}}
@@ -81,11 +83,12 @@ func changes(method string, status int, target, location string) []Event {
 	return []Event{{Type: Create, URL: location}, {Type: Update, URL: target}}
 }
 
-// locate resolves a Location header. It returns "" for a URL of another service.
+// locate resolves a Location header; none means the target (RFC 9110, section
+// 15.3.2). It returns "" for a URL of another service.
 func locate(target, requestHost, header string) string {
 	from, err := url.Parse(target)
 	if err != nil || header == "" {
-		return ""
+		return target
 	}
 	to, err := from.Parse(header)
 	if err != nil || !strings.EqualFold(to.Host, from.Host) && !strings.EqualFold(to.Host, requestHost) {

@@ -16,7 +16,6 @@ import (
 	"slices"
 	"strings"
 	"sync"
-	"sync/atomic"
 
 	"github.com/portico-bff/portico/bus/cluster"
 	"github.com/portico-bff/portico/bus/table"
@@ -38,7 +37,6 @@ type Registry struct {
 	table   *table.Table
 	sealer  sealer
 	logger  *slog.Logger
-	loaded  atomic.Bool   // a Sync has succeeded
 	editing chan struct{} // held from reading the state to appending what follows from it
 
 	mu            sync.RWMutex
@@ -70,13 +68,10 @@ func Open(o Options) (*Registry, error) {
 func (r *Registry) Run(ctx context.Context) error { return r.table.Run(ctx) }
 
 // Sync returns once every change that any replica made before the call shows here.
-func (r *Registry) Sync(ctx context.Context) error {
-	err := r.table.Sync(ctx)
-	if err == nil {
-		r.loaded.Store(true)
-	}
-	return err
-}
+func (r *Registry) Sync(ctx context.Context) error { return r.table.Sync(ctx) }
+
+// Recent reports whether every change older than two seconds is known to show here.
+func (r *Registry) Recent() bool { return r.table.Status().Problem == "" }
 
 func (r *Registry) apply(record tail.Record) {
 	r.mu.Lock()
@@ -155,14 +150,10 @@ func (r *Registry) Changed() <-chan struct{} {
 	return r.changed
 }
 
-// Client looks up a client by id. It finds none before the first Sync, since a
-// half-read log may show a token and not yet its deletion.
+// Client looks up a client by id.
 func (r *Registry) Client(id string) (Client, bool) {
 	if id == Root.ID {
-		return Root, r.loaded.Load()
-	}
-	if !r.loaded.Load() {
-		return Client{}, false
+		return Root, true
 	}
 	r.mu.RLock()
 	defer r.mu.RUnlock()

@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"slices"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -13,6 +14,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/portico-bff/portico/bus"
+	"github.com/portico-bff/portico/bus/registry"
 	"github.com/portico-bff/portico/bus/server"
 	"github.com/portico-bff/portico/bus/webhook"
 	"github.com/portico-bff/portico/fixtures/broker"
@@ -176,6 +178,47 @@ func TestNewPartitionsAreReadWhole(t *testing.T) {
 	h.expectItems(ids...)
 }
 
+// holdState stalls the one running replica's reading of the state, until release.
+// eventsRead follows the offset from which it asks for events.
+func (w *world) holdState() (eventsRead *atomic.Int64, release func()) {
+	eventsRead = new(atomic.Int64)
+	held, released := make(chan struct{}), make(chan struct{})
+	noteHeld, release := sync.OnceFunc(func() { close(held) }), sync.OnceFunc(func() { close(released) })
+	w.t.Cleanup(release)
+	fake := w.kafka.Fake()
+	fake.ControlKey(kmsg.Fetch.Int16(), func(request kmsg.Request) (kmsg.Response, error, bool) { //nolint:revive // kfake's signature
+		fake.KeepControl()
+		if asked := request.(*kmsg.FetchRequest).Topics[0]; asked.Topic == topic {
+			eventsRead.Store(asked.Partitions[0].FetchOffset)
+		} else {
+			noteHeld()
+			fake.SleepControl(func() { <-released })
+		}
+		return nil, nil, false
+	})
+	<-held
+	return eventsRead, release
+}
+
+func TestReplicaCutOffFromTheStateStopsTrustingTokens(t *testing.T) {
+	w := newWorld(t, broker.Options{})
+	root := w.startBus(func(o *server.Options) { o.Timeout = time.Second }).root
+	eventually(t, "the bus is up", func() bool { status, _, _ := root.send("GET", "/pulse", ""); return status == 204 })
+	shop := root.newClient("shop")
+	shop.publish("items", 1)
+	w.holdState()
+	producer := must(broker.Connect(w.kafka.Addrs()))
+	defer producer.Close()
+	revocation := &kgo.Record{Topic: topic + ".bus", Key: []byte("token/" + registry.IDOf(shop.token))}
+	if err := producer.ProduceSync(t.Context(), revocation).FirstErr(); err != nil {
+		t.Fatal(err)
+	}
+	eventually(t, "the token is no longer taken", func() bool {
+		status, _, _ := shop.send("POST", "/topics/items", update(1))
+		return status == 503
+	})
+}
+
 // A replica that has not yet heard of an added topic must not skip its events.
 func TestEventOutrunsItsSubscription(t *testing.T) {
 	w := newWorld(t, onePartition)
@@ -187,26 +230,7 @@ func TestEventOutrunsItsSubscription(t *testing.T) {
 	record := stored[slices.IndexFunc(stored, func(r *kgo.Record) bool { return strings.HasPrefix(string(r.Key), "subscription/") })]
 
 	// 1. The replica's reading of the state stalls.
-	var holding, held, fetchedPast atomic.Bool
-	holding.Store(true)
-	fake := w.kafka.Fake()
-	fake.ControlKey(kmsg.Fetch.Int16(), func(request kmsg.Request) (kmsg.Response, error, bool) { //nolint:revive // kfake's signature
-		fake.KeepControl()
-		switch asked := request.(*kmsg.FetchRequest).Topics[0]; {
-		case asked.Topic == topic && asked.Partitions[0].FetchOffset == 2:
-			fetchedPast.Store(true)
-		case asked.Topic == topic+".bus" && holding.Load():
-			held.Store(true)
-			fake.SleepControl(func() {
-				for holding.Load() {
-					time.Sleep(time.Millisecond)
-				}
-			})
-		}
-		return nil, nil, false
-	})
-	defer holding.Store(false)
-	eventually(t, "the state is held back", held.Load)
+	eventsRead, release := w.holdState()
 
 	// 2. Another replica adds a topic, and an event about it is read here.
 	producer := must(broker.Connect(w.kafka.Addrs()))
@@ -219,10 +243,10 @@ func TestEventOutrunsItsSubscription(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
-	eventually(t, "the event is read", fetchedPast.Load)
+	eventually(t, "the event is read", func() bool { return eventsRead.Load() == 2 })
 
 	// 3. The change arrives.
-	holding.Store(false)
+	release()
 	root.publish("items", 3)
 	eventually(t, "the last event arrives", func() bool { events := h.events(); return events[len(events)-1].URL == item(3) })
 	h.expectItems(1, 2, 3)

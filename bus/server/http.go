@@ -147,10 +147,10 @@ func (s *server) authenticate(ctx context.Context, authorization string) (regist
 	if subtle.ConstantTimeCompare([]byte(id), []byte(s.rootID)) == 1 {
 		return registry.Root, nil
 	}
-	if client, ok := s.registry.Client(id); ok {
+	if client, ok := s.registry.Client(id); ok && s.registry.Recent() {
 		return client, nil
 	}
-	// Another replica may have made the token a moment ago.
+	// Another replica may have made the token a moment ago, or revoked it while this one was cut off.
 	if err := s.registry.Sync(ctx); err != nil {
 		return registry.Client{}, err
 	}
