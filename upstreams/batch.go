@@ -42,9 +42,11 @@ func (s *Set) FetchBatch(ctx context.Context, caller Caller, batch *Batch, eleme
 		req := request{element.Target, caller.variant(element.Target.Upstream)}
 		p := &Pending{set: s, req: req, key: req.cacheKey(), now: now}
 		p.key.Name += batch.signature()
-		p.run = func(fill *cache.Fill[outcome]) { s.fillBatch(ctx, batch, []claim{{element.ID, p, fill}}, locate) }
+		p.run = func(fill *cache.Fill[outcome]) {
+			s.fillBatch(ctx, batch, []claim{{id: element.ID, pending: p, fill: fill}}, locate)
+		}
 		if all[i] = p; p.join() {
-			claims = append(claims, claim{element.ID, p, p.fill})
+			claims = append(claims, claim{id: element.ID, pending: p, fill: p.fill})
 		}
 	}
 	for chunk := range slices.Chunk(claims, batch.Max) {
@@ -68,46 +70,84 @@ type claim struct {
 	id      string
 	pending *Pending
 	fill    *cache.Fill[outcome]
+	watch   *cache.Watch
 }
 
 func (s *Set) fillBatch(ctx context.Context, batch *Batch, claims []claim, locate func([]string) (Target, error)) {
 	// All wait before any begins, so a begun fill never waits for another.
+	for _, c := range claims {
+		c.fill.AwaitTurn()
+	}
+	for i, c := range claims {
+		req := c.pending.req
+		claims[i].watch = c.fill.Begin(req.Upstream.source(), namedSubject(req.Subject()))
+		defer claims[i].watch.Close()
+	}
+	for len(claims) > 0 {
+		claims = s.settle(ctx, batch, claims, locate)
+	}
+}
+
+// settle makes one call and finishes the claims that it answers. It returns
+// the others if the upstream cut its answer into pages, always fewer than it took.
+func (s *Set) settle(ctx context.Context, batch *Batch, claims []claim, locate func([]string) (Target, error)) (rest []claim) {
 	ids := make([]string, len(claims))
 	for i, c := range claims {
-		c.fill.AwaitTurn()
 		ids[i] = c.id
 	}
 	req := claims[0].pending.req
-	watches := make([]*cache.Watch, len(claims))
-	for i, c := range claims {
-		watches[i] = c.fill.Begin(req.Upstream.source(), namedSubject(c.pending.req.Subject()))
-		defer watches[i].Close()
-	}
-
 	answer, r, failure := s.getBatch(ctx, req, ids, locate)
 	var found map[string]gjson.Result
 	if failure == nil {
 		found, failure = batch.index(req.Upstream, answer)
 	}
-	for i, c := range claims {
-		if failure != nil {
+	if failure != nil {
+		for _, c := range claims {
 			c.fill.Finish(outcome{failure: failure})
-			continue
 		}
+		return nil
+	}
+
+	sample := slices.IndexFunc(ids, func(id string) bool { return found[id].Exists() })
+	missing := slices.ContainsFunc(ids, func(id string) bool { return !found[id].Exists() })
+	paged := sample >= 0 && missing && hasNextPage(answer)
+	for _, c := range claims {
 		d := &Document{Content: Content{Version: lastVersion.Add(1), Status: http.StatusNotFound}, rules: answer.rules}
 		d.rules.etag, d.rules.lastModified = "", ""
+		lookup := c.pending.req.Target
 		element, ok := found[c.id]
-		if ok {
+		var subjects []string
+		switch {
+		case ok:
 			d.Status, d.Body = http.StatusOK, strings.Clone(element.Raw)
-		} else if answer.Status == http.StatusForbidden {
-			d.Status = answer.Status
+			subjects = s.elementSubjects(batch, lookup, c.id, element)
+		case paged:
+			rest = append(rest, c)
+			continue
+		default:
+			if answer.Status == http.StatusForbidden {
+				d.Status = answer.Status
+			}
+			subjects = batch.absenceSubjects(lookup, c.id)
+			if sample >= 0 {
+				for _, sibling := range s.ownURLs(batch, lookup, ids[sample], found[ids[sample]]) {
+					subjects = append(subjects, sibling.parentSubject())
+				}
+			}
 		}
-		for _, subject := range s.elementSubjects(batch, c.pending.req.Target, c.id, element) {
-			watches[i].Add(subject)
+		for _, subject := range subjects {
+			c.watch.Add(subject)
 		}
-		s.seal(d, c.pending.req, c.pending.key, watches[i], initialAge(r.header), c.fill.Superseded())
-		c.fill.Finish(outcome{document: d, overtaken: watches[i].Overtaken})
+		s.seal(d, c.pending.req, c.pending.key, c.watch, initialAge(r.header), c.fill.Superseded())
+		c.fill.Finish(outcome{document: d, overtaken: c.watch.Overtaken})
 	}
+	return rest
+}
+
+// hasNextPage looks where the common formats put their next link.
+func hasNextPage(answer *Document) bool {
+	links := gjson.GetMany(answer.Body, "_links.next", "links.next", "next", "view.next", "hydra:view.hydra:next")
+	return answer.Link("next") != "" || slices.ContainsFunc(links, func(link gjson.Result) bool { return link.IsObject() || link.Str != "" })
 }
 
 // getBatch follows redirects only within the upstream, whose headers are in the keys.
@@ -144,6 +184,9 @@ func (b *Batch) index(u *Upstream, answer *Document) (map[string]gjson.Result, *
 			found[id] = element
 		}
 	}
+	if _, keyless := found[""]; keyless && len(found) == 1 && found[""].IsObject() {
+		return nil, u.unusable("no element of its answer to a batch has " + b.Key)
+	}
 	return found, nil
 }
 
@@ -159,6 +202,21 @@ func Text(value gjson.Result) string {
 	}
 }
 
+func (t Target) parentSubject() string { return t.Upstream.subject(uri.Parent(t.path())) }
+
+// absenceSubjects returns what evicts the fact that an id has no match: the
+// batch's URL, and the collection in which Resource would appear.
+func (b *Batch) absenceSubjects(lookup Target, id string) []string {
+	subjects := []string{lookup.Subject()}
+	if b.Resource != nil {
+		path, _ := b.Resource.Expand(func(string) []string { return []string{id} }) // it has been parsed
+		if target, err := lookup.Upstream.Target(path); err == nil {
+			subjects = append(subjects, target.parentSubject())
+		}
+	}
+	return subjects
+}
+
 // elementSubjects returns what evicts an element, besides an event for the
 // batch's own URL. One whose own URL is known does not go with its siblings.
 func (s *Set) elementSubjects(batch *Batch, lookup Target, id string, element gjson.Result) []string {
@@ -172,7 +230,7 @@ func (s *Set) elementSubjects(batch *Batch, lookup Target, id string, element gj
 		subjects = append(subjects, target.Subject())
 	}
 	// Siblings' events reach the batch's URL as their parent, or by a rule.
-	viaSiblings := own[0].Upstream.subject(uri.Parent(own[0].path())) == whole
+	viaSiblings := own[0].parentSubject() == whole
 	ownPath, _ := own[0].Reference()
 	for u, rule := range s.rulesFor(lookup) {
 		if _, ok := rule.When.Match(ownPath, nil); ok && u == own[0].Upstream {
@@ -209,7 +267,7 @@ func (s *Set) ownURLs(batch *Batch, lookup Target, id string, element gjson.Resu
 			}
 		}
 	}
-	if template == nil || !element.Exists() {
+	if template == nil {
 		return nil
 	}
 	// A variable may mean the element's field or the id that found it: watch both.

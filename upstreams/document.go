@@ -12,9 +12,9 @@ import (
 	"unsafe"
 
 	"github.com/tidwall/gjson"
-	"github.com/tomnomnom/linkheader"
 
 	"github.com/portico-bff/portico/cache"
+	"github.com/portico-bff/portico/upstreams/uri"
 )
 
 const (
@@ -59,16 +59,7 @@ type Content struct {
 var lastVersion atomic.Uint64
 
 // Link returns the target of a relation in the Link header (RFC 8288), or "".
-func (c *Content) Link(relation string) string {
-	for _, link := range linkheader.ParseMultiple(c.links) {
-		for rel := range strings.FieldsSeq(link.Rel) {
-			if strings.EqualFold(rel, relation) {
-				return link.URL
-			}
-		}
-	}
-	return ""
-}
+func (c *Content) Link(relation string) string { return uri.Link(c.links, relation) }
 
 func (d *Document) size() int {
 	return documentOverhead + len(d.Body) + len(d.Location) + len(d.rules.etag) + len(strings.Join(d.links, "")) + 48*len(d.rules.groups)

@@ -3,6 +3,7 @@ package upstreams
 import (
 	"context"
 	"net/http"
+	"slices"
 
 	"github.com/portico-bff/portico/cache"
 )
@@ -203,6 +204,10 @@ func (s *Set) get(ctx context.Context, req request, old *Document) (*Document, *
 	d := &Document{}
 	if r.status == http.StatusNotModified && old != nil {
 		d.Content, d.rules, d.Revalidated = old.Content, old.rules, true
+		// A full last page gains a next link without a change to its body (RFC 9111 §3.2).
+		if links := r.header["Link"]; links != nil && !slices.Equal(links, d.links) {
+			d.links, d.Version = links, lastVersion.Add(1)
+		}
 	} else {
 		var failure *Failure
 		if d.Content, failure = req.Upstream.content(r); failure != nil {

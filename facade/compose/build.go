@@ -226,6 +226,9 @@ func (w *walk) fail(h *hole, s *slot, failure *upstreams.Failure) error {
 
 func (b *build) projectionKey(h *hole) cache.Key {
 	key := cache.Key{Space: h.node.spaces[h.view].Sub(h.target.Upstream.Index), Name: b.caller.Name(h.target)}
+	if h.node.Find != nil {
+		key.Name = string(appendPart(nil, h.seeks())) + key.Name
+	}
 	if h.node.scoped.Load() {
 		key.Name = string(appendPart(nil, key.Name)) + b.variablesKey
 		key.Space = key.Space.Sub(scopedSpaces)
@@ -339,11 +342,11 @@ func (b *build) cut(f *fragment, h *hole, d *upstreams.Document, step *Step) (ok
 	case d.Location != "":
 		target, err := p.resolve(d.Location)
 		target.Owner = h.target.Owner
-		f.add(p.hole(h.node, h.view, target, err))
+		f.add(p.hole(h.node, h.view, target, err).seeking(h.seeks()))
 	case d.Body != "":
 		buffer := buffers.Get().(*[]byte)
 		f.text, p.root = (*buffer)[:0], gjson.Parse(d.Body)
-		p.document(f, h.node, h.view)
+		p.document(f, h)
 		f.text = release(buffer, f.text)
 	}
 	if p.readRequest {

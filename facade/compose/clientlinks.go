@@ -15,10 +15,15 @@ import (
 // ClientURL returns the façade's own URL for a target: that of the first
 // endpoint whose get has its path.
 func (c *Composer) ClientURL(target upstreams.Target) (string, bool) {
-	path, query := target.Reference()
+	address, query, _ := strings.Cut(target.URL(), "?")
 	for _, plan := range c.plans {
 		root := plan.root
-		if root.upstream != target.Upstream || root.pattern == nil {
+		if root.pattern == nil {
+			continue
+		}
+		// By address, since several upstreams may be one service under different rules.
+		path, below := strings.CutPrefix(address, root.upstream.URL.String())
+		if !below {
 			continue
 		}
 		inPath, ok := root.pattern.Lookup(path)
@@ -50,14 +55,14 @@ func (n *node) carried(query string) (variables Variables) {
 		}
 	}
 	for _, parameter := range n.Query {
-		if used := parameter.Value.Variables; len(used) == 1 && parameter.Value.String() == "{"+used[0].Name+"}" {
-			variables = append(variables, variable{used[0].Name, given[parameter.Name]})
+		if name, _ := parameter.Value.Sole(); name != "" {
+			variables = append(variables, variable{name, given[parameter.Name]})
 		}
 	}
 	return variables
 }
 
-// url returns the endpoint's URL with these variables.
+// url returns the endpoint's URL with these variables, and whether it has all that it requires.
 func (p *Plan) url(values func(name string) []string) (string, bool) {
 	link, ok := p.Endpoint.Pattern.Fill(values)
 	separator := "?"
@@ -69,6 +74,7 @@ func (p *Plan) url(values func(name string) []string) (string, bool) {
 	}
 	for _, parameter := range p.Endpoint.Parameters {
 		add(parameter.Name)
+		ok = ok && (!parameter.Required || !isEmpty(values(parameter.Name)))
 	}
 	if p.Endpoint.Narrowable() {
 		add(config.FieldsParameter)
@@ -118,7 +124,9 @@ func (p *projector) pageLink(f *fragment, n *node, current gjson.Result) {
 		if slices.Contains(p.plan.Endpoint.Pattern.Names, name) {
 			return requested
 		}
-		if values, ok := carried.Lookup(name); ok {
+		// A cursor may stand for the whole query, but the endpoint still asks for its own.
+		required := slices.ContainsFunc(p.plan.Endpoint.Parameters, func(p config.Parameter) bool { return p.Name == name && p.Required })
+		if values, ok := carried.Lookup(name); ok && (values != nil || !required) {
 			return values
 		}
 		if values := given[name]; values != nil && name != config.FieldsParameter {

@@ -57,7 +57,8 @@ func (s *scope) values(name string) []string {
 // complete reports whether the get has all that it needs. Without its ids, a
 // lookup would ask for the whole collection.
 func (s *scope) complete() bool {
-	n, ok := s.node, true
+	n := s.node
+	ok := n.Find == nil || s.sought() != ""
 	for _, v := range n.Get.Template.Variables {
 		ok = (!isEmpty(s.values(v.Name)) || !v.InPath && !s.essential(v.Name)) && ok
 	}
@@ -71,7 +72,35 @@ func (s *scope) complete() bool {
 
 func (s *scope) essential(name string) bool {
 	n := s.node
-	return n.Vars.Get(name) != nil && n.Find == nil || strings.HasPrefix(name, config.ClaimPrefix) || n.batch != nil && n.batch.Variable == name
+	return n.Vars.Get(name) != nil || strings.HasPrefix(name, config.ClaimPrefix) || n.batch != nil && n.batch.Variable == name
+}
+
+// sought spells the values that the node's find compares with. It is "" unless each is one value.
+func (s *scope) sought() string {
+	var key []byte
+	for _, match := range s.node.Find {
+		values := s.values(match.Value)
+		if len(values) != 1 {
+			return ""
+		}
+		key = appendPart(key, values[0])
+	}
+	return string(key)
+}
+
+// seeking passes to a fetch what find read from the document that asks for it.
+func (h hole) seeking(sought string) hole {
+	if sought != "" && h.kind == fetched {
+		h.detail = &detail{sought: sought}
+	}
+	return h
+}
+
+func (h *hole) seeks() string {
+	if h.detail == nil {
+		return ""
+	}
+	return h.sought
 }
 
 func (s *scope) owner() string {
@@ -114,7 +143,13 @@ func (n *node) withQuery(link string, values func(string) []string) string {
 			name, _, _ := nextParameter(pair)
 			return name == parameter.Name
 		})
-		pairs = append(pairs, url.QueryEscape(parameter.Name)+"="+queryLiteral.Replace(value))
+		each := []string{value}
+		if _, exploded := parameter.Value.Sole(); exploded {
+			each = strings.Split(value, ",") // a value's own commas are escaped
+		}
+		for _, value := range each {
+			pairs = append(pairs, url.QueryEscape(parameter.Name)+"="+queryLiteral.Replace(value))
+		}
 	}
 	if len(pairs) == 0 {
 		return path
@@ -132,7 +167,7 @@ func (p *projector) fetch(f *fragment, n *node, current gjson.Result) {
 		p.batch(f, n, s)
 	default:
 		target, err := n.locate(s.values, s.owner())
-		f.add(p.hole(n, whole, target, err))
+		f.add(p.hole(n, whole, target, err).seeking(s.sought()))
 	}
 }
 
@@ -203,13 +238,13 @@ func (p *projector) follow(f *fragment, n *node, current gjson.Result) {
 }
 
 func (p *projector) linkHole(s *scope, v view, value gjson.Result) hole {
-	link := expandLink(href(value), s.values)
-	if link == "" {
+	link, sought := expandLink(href(value), s.values), s.sought()
+	if link == "" || s.node.Find != nil && sought == "" {
 		return hole{kind: nothing, node: s.node, view: v}
 	}
 	target, err := p.resolve(s.node.withQuery(link, s.values))
 	target.Owner = s.owner()
-	return p.hole(s.node, v, target, err)
+	return p.hole(s.node, v, target, err).seeking(sought)
 }
 
 func (p *projector) resolve(link string) (upstreams.Target, error) {

@@ -77,6 +77,7 @@ func (n *node) narrow(wanted selection) (*node, error) {
 	fields := n.fields
 	if fields == nil {
 		// The whole value was on show, so any of its names may be picked.
+		narrowed.picks = true
 		for _, name := range slices.Sorted(maps.Keys(wanted)) {
 			fields = append(fields, newNode(config.Node{Copy: config.Path(gjson.Escape(name))}, name, narrowed))
 		}

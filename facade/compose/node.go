@@ -2,6 +2,7 @@ package compose
 
 import (
 	"slices"
+	"strings"
 	"sync/atomic"
 
 	"github.com/tidwall/gjson"
@@ -32,6 +33,8 @@ type node struct {
 	label  []byte
 	fields []*node
 	parent *node
+	// picks is set if fields are a client's choice from a value that was shown whole.
+	picks bool
 
 	upstream *upstreams.Upstream
 	pattern  *uri.Pattern
@@ -51,7 +54,7 @@ func (c *Composer) compile(definition *config.Node, name string, parent *node) *
 		n.pattern, _ = n.Get.Template.Pattern() // no link leads to a template too rich to match
 	}
 	if n.Batch != nil {
-		n.batch = &upstreams.Batch{Variable: n.Batch.Var, At: string(n.At), Key: string(n.Batch.Key), Max: n.Batch.Max}
+		n.batch = &upstreams.Batch{Variable: n.Batch.Var, At: strings.TrimPrefix(string(n.At), config.RootPrefix), Key: string(n.Batch.Key), Max: n.Batch.Max}
 		if n.At == "" {
 			n.batch.At = "@this"
 		}

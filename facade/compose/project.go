@@ -1,6 +1,7 @@
 package compose
 
 import (
+	"errors"
 	"slices"
 	"strings"
 
@@ -10,6 +11,8 @@ import (
 	"github.com/portico-bff/portico/facade/config"
 	"github.com/portico-bff/portico/upstreams"
 )
+
+var errSwollen = errors.New("the page is larger than its limit")
 
 // projector cuts one document into a fragment. It does no I/O, and the
 // fragment shares no memory with the document.
@@ -24,6 +27,8 @@ type projector struct {
 	readRequest bool
 	// links counts the fetches asked for, so that a huge list is given up early.
 	links int
+	// copied counts the bytes of values, which $root. and find can repeat for each element.
+	copied int
 	// unmatched collects the paths that matched nothing, if explaining.
 	unmatched  []string
 	explaining bool
@@ -33,6 +38,11 @@ type projector struct {
 }
 
 func (p *projector) overflowed() bool { return p.links > p.plan.composer.limits.Fetches }
+
+func (p *projector) swollen() bool {
+	limits := &p.plan.composer.limits
+	return p.copied > int(limits.Page+limits.Body)
+}
 
 // get reads a path from the current value, or with $root. from the document.
 func (p *projector) get(n *node, current gjson.Result, path config.Path) gjson.Result {
@@ -54,29 +64,41 @@ func (p *projector) get(n *node, current gjson.Result, path config.Path) gjson.R
 	return value
 }
 
-// getValid guards against modifiers and literals, which can make text that is not JSON.
+// getValid guards against gjson's leniency. It reads brackets inside a string as
+// structure, and its modifiers and literals can make text that is not JSON.
 func getValid(current gjson.Result, path string) gjson.Result {
 	if path == "@this" {
 		return current
 	}
+	if current.Type == gjson.String && strings.IndexAny(path, "@![{") != 0 {
+		return gjson.Result{}
+	}
 	value := current.Get(path)
-	if strings.ContainsAny(path, "@!") && !gjson.Valid(value.Raw) {
+	if strings.ContainsAny(path, "@![{|#") && !gjson.Valid(value.Raw) {
 		return gjson.Result{}
 	}
 	return value
 }
 
-// document writes what n shows of the document that it fetched.
-func (p *projector) document(f *fragment, n *node, v view) {
+// document writes what the node of h shows of the document that h fetched.
+func (p *projector) document(f *fragment, h *hole) {
+	n, v := h.node, h.view
 	switch {
 	case n.batch != nil:
 		p.show(f, n, p.root)
 	case v == more && n.pagesLinks():
 		p.follow(f, n, p.root)
 	case v == item && (n.At == "" || n.Next == ""):
-		p.step(f, n, p.root, 0, false, false)
+		p.step(f, n, p.root, h.seeks(), 0, false, false)
 	default:
-		p.step(f, n, p.root, n.Limit, n.Many && v == whole, n.Next != "")
+		p.step(f, n, p.root, h.seeks(), n.Limit, n.Many && v == whole, n.Next != "")
+	}
+	if p.swollen() {
+		refusal := p.hole(n, v, upstreams.Target{}, errSwollen)
+		if v == more {
+			refusal = hole{kind: list, node: n, detail: &detail{inner: fragment{holes: []hole{refusal}}}}
+		}
+		f.text, f.holes = f.text[:0], []hole{refusal}
 	}
 }
 
@@ -84,7 +106,7 @@ func (p *projector) document(f *fragment, n *node, v view) {
 func (p *projector) value(f *fragment, n *node, current gjson.Result) {
 	switch {
 	case n.Copy != "":
-		copyValue(f, p.get(n, current, n.Copy))
+		p.copyValue(f, p.get(n, current, n.Copy))
 	case n.Link != "":
 		p.clientLinks(f, n, current)
 	case n.Page != "":
@@ -94,20 +116,20 @@ func (p *projector) value(f *fragment, n *node, current gjson.Result) {
 	case n.Follow != "":
 		p.follow(f, n, current)
 	case n.At != "":
-		p.step(f, n, current, n.Limit, n.Many, n.Next != "")
+		p.step(f, n, current, p.scope(n, current).sought(), n.Limit, n.Many, n.Next != "")
 	default:
 		p.object(f, n, current)
 	}
 }
 
 // step applies at and find, and shows what is there or each element of it.
-func (p *projector) step(f *fragment, n *node, current gjson.Result, limit int, many, paged bool) {
+func (p *projector) step(f *fragment, n *node, current gjson.Result, sought string, limit int, many, paged bool) {
 	value := current
 	if n.At != "" {
 		value = p.get(n, current, n.At)
 	}
 	if n.Find != nil {
-		value = p.find(n, current, value)
+		value = p.find(n, value, sought)
 	}
 	iterate := value.IsArray() && (n.At != "" && n.fields != nil || limit > 0)
 	if !iterate && !many && !paged {
@@ -119,7 +141,7 @@ func (p *projector) step(f *fragment, n *node, current gjson.Result, limit int, 
 		next = p.nextPage(n, current)
 	}
 	p.list(f, n, value, limit, next, func(element *fragment, value gjson.Result) {
-		if len(n.fields) == 1 && n.fields[0].Merge && n.fields[0].Fetches() && value.Type != gjson.Null {
+		if len(n.Fields) == 1 && n.fields[0].Merge && n.fields[0].Fetches() && value.Type != gjson.Null {
 			// The element is nothing but this fetch, so it goes when an optional one does.
 			p.value(element, n.fields[0], value)
 		} else {
@@ -135,7 +157,7 @@ func (p *projector) list(f *fragment, n *node, array gjson.Result, limit int, ne
 		var element fragment
 		write(&element, value)
 		elements = append(elements, element.asElement(n))
-		return len(elements) != limit && !p.overflowed()
+		return len(elements) != limit && !p.overflowed() && !p.swollen()
 	}
 	if array.IsArray() {
 		array.ForEach(add)
@@ -163,13 +185,27 @@ func (p *projector) show(f *fragment, n *node, value gjson.Result) {
 	switch {
 	case value.Type == gjson.Null:
 		f.write("null")
-	case n.fields != nil:
+	case n.picks && value.IsArray():
+		p.pickEach(f, n, value)
+	case n.fields != nil && (!n.picks || value.IsObject()):
 		p.object(f, n, value)
 	case n.Merge && value.IsObject():
-		copyUnclaimed(f, n, value)
+		p.copyUnclaimed(f, n, value)
 	default:
-		copyValue(f, value)
+		p.copyValue(f, value)
 	}
+}
+
+// pickEach narrows each element of an array that was shown whole.
+func (p *projector) pickEach(f *fragment, n *node, array gjson.Result) {
+	f.write("[")
+	for i, element := range array.Array() {
+		if i > 0 {
+			f.write(",")
+		}
+		p.show(f, n, element)
+	}
+	f.write("]")
 }
 
 func (p *projector) object(f *fragment, n *node, current gjson.Result) {
@@ -193,7 +229,7 @@ func (p *projector) object(f *fragment, n *node, current gjson.Result) {
 }
 
 // copyValue copies bytes, so numbers keep their digits. Only white space goes.
-func copyValue(f *fragment, value gjson.Result) {
+func (p *projector) copyValue(f *fragment, value gjson.Result) {
 	if !value.Exists() {
 		f.write("null")
 		return
@@ -203,11 +239,12 @@ func copyValue(f *fragment, value gjson.Result) {
 	if value.Type == gjson.JSON {
 		f.text = f.text[:start+len(pretty.UglyInPlace(f.text[start:]))]
 	}
+	p.copied += len(f.text) - start
 }
 
 // copyUnclaimed copies an object that is to be merged, without the names that
 // the config gives to the object around it.
-func copyUnclaimed(f *fragment, n *node, object gjson.Result) {
+func (p *projector) copyUnclaimed(f *fragment, n *node, object gjson.Result) {
 	outer := n.parent
 	for outer.Merge {
 		outer = outer.parent
@@ -217,7 +254,7 @@ func copyUnclaimed(f *fragment, n *node, object gjson.Result) {
 	object.ForEach(func(name, value gjson.Result) bool {
 		if !slices.Contains(claimed, name.Str) {
 			f.write(separator + name.Raw + ":")
-			copyValue(f, value)
+			p.copyValue(f, value)
 			separator = ","
 		}
 		return true
@@ -225,17 +262,11 @@ func copyUnclaimed(f *fragment, n *node, object gjson.Result) {
 	f.write("}")
 }
 
-// find returns the first element whose paths equal the node's variables. An
+// find returns the first element whose paths spell sought. An
 // array at the root is indexed once, however many elements look into it.
-func (p *projector) find(n *node, current, array gjson.Result) gjson.Result {
-	scope := p.scope(n, current)
-	var wanted []byte
-	for _, match := range n.Find {
-		values := scope.values(match.Value)
-		if len(values) != 1 {
-			return gjson.Result{}
-		}
-		wanted = appendPart(wanted, values[0])
+func (p *projector) find(n *node, array gjson.Result, sought string) gjson.Result {
+	if sought == "" {
+		return gjson.Result{}
 	}
 	index := p.indexes[n]
 	if index == nil {
@@ -243,7 +274,7 @@ func (p *projector) find(n *node, current, array gjson.Result) gjson.Result {
 		for _, element := range slices.Backward(array.Array()) {
 			var key []byte
 			for _, match := range n.Find {
-				key = appendPart(key, upstreams.Text(element.Get(match.Name)))
+				key = appendPart(key, upstreams.Text(getValid(element, match.Name)))
 			}
 			index[string(key)] = element
 		}
@@ -254,5 +285,5 @@ func (p *projector) find(n *node, current, array gjson.Result) gjson.Result {
 		}
 		p.indexes[n] = index
 	}
-	return index[string(wanted)]
+	return index[sought]
 }

@@ -66,6 +66,8 @@ type detail struct {
 	next    *hole
 	failure *upstreams.Failure
 	element element
+	// sought is what find looks for in the fetched document.
+	sought string
 }
 
 // element is one id of a batch.
@@ -80,7 +82,7 @@ const (
 	smallDocument      = 16 << 10
 	projectionOverhead = 112
 	holeSize           = 64
-	detailSize         = 112
+	detailSize         = 128
 )
 
 func (f *fragment) size() int {
@@ -94,7 +96,7 @@ func (f *fragment) size() int {
 func (h *hole) size() int {
 	size := len(h.target.Path) + len(h.target.Owner)
 	if h.detail != nil {
-		size += detailSize + h.inner.size() + len(h.element.id) + 3*len(h.element.group)
+		size += detailSize + h.inner.size() + len(h.sought) + len(h.element.id) + 3*len(h.element.group)
 		if h.next != nil {
 			size += holeSize + h.next.size()
 		}

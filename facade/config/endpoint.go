@@ -136,6 +136,22 @@ func (e *Endpoint) check(k *checker) {
 	}
 }
 
+// declares reports whether the request is already known to give a variable.
+func (e *Endpoint) declares(name string) bool {
+	return strings.HasPrefix(name, ClaimPrefix) || slices.Contains(e.Pattern.Names, name) || e.parameter(name) != nil
+}
+
+// checkPathNames catches a variable that is spelt one way in the path and another in get.
+func (e *Endpoint) checkPathNames(k *checker) {
+	variables := e.Get.Template.Variables
+	unknown := slices.IndexFunc(variables, func(v uri.Variable) bool { return v.InPath && !e.declares(v.Name) })
+	for _, name := range e.Pattern.Names {
+		if unknown >= 0 && !slices.ContainsFunc(variables, func(v uri.Variable) bool { return v.Name == name }) {
+			k.add(e.line("get"), "the path has {%s} but get has {%s}; spell them alike, or list %[2]s in params", name, variables[unknown].Name)
+		}
+	}
+}
+
 // use notes that a template reads a variable of the request.
 func (e *Endpoint) use(k *checker, line int, name string, required bool) {
 	if claim, ok := strings.CutPrefix(name, ClaimPrefix); ok {

@@ -44,9 +44,11 @@ type Batch struct {
 // TypeHint is a JSON Schema type.
 type TypeHint string
 
+var typeHints = []TypeHint{"string", "number", "integer", "boolean", "object", "array"}
+
 // UnmarshalText implements encoding.TextUnmarshaler.
 func (t *TypeHint) UnmarshalText(text []byte) error {
-	return choose(t, text, "string", "number", "integer", "boolean", "object", "array")
+	return choose(t, text, typeHints...)
 }
 
 var errBareEndpoint = errors.New("an endpoint takes keys, such as get: products:/products/{id}")
@@ -62,6 +64,8 @@ type nodePlace struct {
 	// document is set if there is a current document to read.
 	document bool
 	name     string
+	// outer names the vars of the nodes around it.
+	outer []string
 }
 
 // refuseKeys reports each key of section that the endpoint sets.
@@ -89,9 +93,16 @@ func (n *Node) check(k *checker, e *Endpoint, place nodePlace) {
 			n.Rel = name
 		}
 	}
+	outer := slices.Clone(place.outer)
+	for _, v := range n.Vars {
+		outer = append(outer, v.Name)
+	}
 	for i := range n.Fields {
 		field := &n.Fields[i]
-		field.Value.check(k, e, nodePlace{document: place.document || n.Get != nil, name: field.Name})
+		field.Value.check(k, e, nodePlace{document: place.document || n.Get != nil, name: field.Name, outer: outer})
+	}
+	if whole := n.mergedWhole(); len(whole) > 1 {
+		k.add(whole[1].Line, "%s and %s are both merged whole, so a name could appear twice; give one of them fields", whole[0].Name, whole[1].Name)
 	}
 	names := n.OutputNames()
 	slices.Sort(names)
@@ -115,6 +126,18 @@ func (n *Node) OutputNames() (names []string) {
 		}
 	}
 	return names
+}
+
+// mergedWhole returns the nodes that splice into n names that only their documents know.
+func (n *Node) mergedWhole() (whole []*Named[Node]) {
+	for i := range n.Fields {
+		if field := &n.Fields[i]; field.Value.Merge && field.Value.Fields == nil {
+			whole = append(whole, field)
+		} else if field.Value.Merge {
+			whole = append(whole, field.Value.mergedWhole()...)
+		}
+	}
+	return whole
 }
 
 func (n *Node) checkCombination(k *checker, place nodePlace) {
@@ -146,20 +169,32 @@ func (n *Node) checkCombination(k *checker, place nodePlace) {
 	needs("merge", !n.Merge || !n.Many && n.Limit == 0 && n.Next == "", "splices one object; remove many, limit and next beside it")
 	if n.Batch != nil {
 		k.positive(n.Batch.written, map[string]int64{"max": int64(n.Batch.Max)})
+		if r := n.Batch.Resource; r != nil && (!strings.HasPrefix(r.String(), "/") || len(r.Variables) == 0) {
+			k.add(n.Batch.line("resource"), "resource must be a path in the same upstream with a variable, such as /products/{id}")
+		}
 	}
 }
 
 func (n *Node) checkVariables(k *checker, e *Endpoint, place nodePlace) {
 	used := map[string]bool{}
-	use := func(line int, name string, required bool) {
-		if used[name] = true; n.Vars.Get(name) == nil {
-			e.use(k, line, name, required)
+	// A name that nothing declares becomes a query parameter. Where the node
+	// cannot work without it, a forgotten vars is far more likely.
+	use := func(line int, name string, needed bool) {
+		if used[name] = true; n.Vars.Get(name) != nil {
+			return
 		}
+		if !e.declares(name) && (needed && place.document || slices.Contains(place.outer, name)) {
+			k.add(line, "nothing gives %s a value here; add vars: {%[1]s: PATH} to this node, or list it in the endpoint's params", name)
+		}
+		e.use(k, line, name, needed && place.root)
 	}
 	if n.Get != nil {
 		k.knownUpstream(n.line("get"), *n.Get)
+		if place.root {
+			e.checkPathNames(k)
+		}
 		for _, v := range n.Get.Template.Variables {
-			use(n.line("get"), v.Name, place.root && v.InPath)
+			use(n.line("get"), v.Name, v.InPath || n.Batch != nil && n.Batch.Var == v.Name && !place.root)
 		}
 	}
 	for _, parameter := range n.Query {
@@ -174,7 +209,7 @@ func (n *Node) checkVariables(k *checker, e *Endpoint, place nodePlace) {
 		if err := checkPath(match.Name); err != nil {
 			k.add(match.Line, "the path %q %v", match.Name, err)
 		}
-		use(match.Line, match.Value, false)
+		use(match.Line, match.Value, true)
 	}
 	for _, v := range n.Vars {
 		switch {

@@ -205,6 +205,7 @@ func (b *treeBuilder) expand(text string, line int) string {
 		parts := variable.FindStringSubmatch(match)
 		name, fallback := parts[1], parts[2]
 		value, _ := b.env(name)
+		value = strings.TrimRight(value, "\r\n") // as a secret's file or a Windows env file leaves it
 		switch {
 		case strings.HasPrefix(match, "$$"):
 			return match[1:]
@@ -213,7 +214,7 @@ func (b *treeBuilder) expand(text string, line int) string {
 		case value == "" && fallback != "":
 			return fallback[2:]
 		case value == "":
-			b.problems.add(line, "the environment variable %s is not set; set it, or write ${%s:-default}", name, name)
+			b.problems.add(line, "the environment variable %s is not set, or is empty; set it, or write ${%s:-default}", name, name)
 		}
 		return value
 	})
