@@ -49,7 +49,7 @@ type Cache struct {
 	shards   [shardCount]shard
 	subjects [shardCount]subjectShard
 
-	used, protected atomic.Int64
+	used, probation atomic.Int64
 	entries         atomic.Int64
 	dropped         atomic.Uint64
 	hand            atomic.Uint64
@@ -96,7 +96,8 @@ func (s Space) Sub(i uint16) Space { return s + Space(i) }
 
 func (c *Cache) hash(key Key) uint64 {
 	const golden = 0x9e3779b97f4a7c15
-	return maphash.String(c.seed, key.Name) ^ uint64(key.Space)*golden
+	high, low := bits.Mul64(uint64(key.Space), golden)
+	return maphash.String(c.seed, key.Name) ^ high ^ low
 }
 
 // Stats describe the cache at one moment.

@@ -15,8 +15,8 @@ const (
 	// entryOverhead is an Entry, its list element and its map slot.
 	entryOverhead  = 160 + 80 + 40
 	dependencyCost = 16
-	// protectedShare of the budget may go to entries that were used again.
-	protectedShare = 0.8
+	// One part in probationShare of the budget is kept for newcomers.
+	probationShare = 8
 	// idleAfter is when an unused protected entry gives way to newcomers.
 	idleAfter = time.Minute
 )
@@ -162,8 +162,8 @@ func (c *Cache) unlink(s *shard, e *Entry) {
 
 func (c *Cache) charge(e *Entry, bytes int64) {
 	c.used.Add(bytes)
-	if e.protected {
-		c.protected.Add(bytes)
+	if !e.protected {
+		c.probation.Add(bytes)
 	}
 }
 
@@ -175,28 +175,24 @@ func (c *Cache) retire(e *Entry) {
 
 // trim takes the shards in turn until the budget is met.
 func (c *Cache) trim() {
-	for spared := 0; c.used.Load() > c.options.Size && c.entries.Load() > 0; {
+	for c.used.Load() > c.options.Size && c.entries.Load() > 0 {
 		turn := c.hand.Add(1)
-		// After two rounds that freed nothing, probation is empty or all in use.
-		if victim := c.age(&c.shards[turn%shardCount], turn, spared > 2*shardCount); victim != nil {
+		if victim := c.age(&c.shards[turn%shardCount], turn); victim != nil {
 			c.retire(victim)
 			c.dropped.Add(1)
-			spared = 0
-		} else {
-			spared++
 		}
 	}
 }
 
 // age looks at one list's oldest entry, and spares it or unlinks and returns it.
-func (c *Cache) age(s *shard, turn uint64, pressed bool) *Entry {
+func (c *Cache) age(s *shard, turn uint64) *Entry {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 
-	crowded := float64(c.protected.Load()) > protectedShare*float64(c.options.Size)
-	if crowded || pressed && s.probation.Len() == 0 || turn%7 == 0 {
+	crowded := c.probation.Load() < c.options.Size/probationShare
+	if crowded || turn%7 == 0 {
 		if _, e, ok := s.protected.GetOldest(); ok {
-			if !e.used.Swap(false) && (crowded || pressed || Now().mono-e.touched.Load() > int64(idleAfter)) {
+			if !e.used.Swap(false) && (crowded || Now().mono-e.touched.Load() > int64(idleAfter)) {
 				c.unlink(s, e)
 				return e
 			}
@@ -213,9 +209,7 @@ func (c *Cache) age(s *shard, turn uint64, pressed bool) *Entry {
 	if !e.used.Swap(false) {
 		return e
 	}
-	if e.touched.Load() == 0 {
-		e.touched.Store(Now().mono)
-	}
+	e.touched.CompareAndSwap(0, Now().mono)
 	c.link(s, e, true)
 	c.slot(e.hash).Store(e)
 	return nil

@@ -70,6 +70,10 @@ func (f *Facade) serveEvents(c *fiber.Ctx) error {
 	if f.subscriber != nil && f.publisher == nil {
 		return sendProblem(c, problem.New(http.StatusConflict, "Every Kafka topic has a url, so none can carry this to the other replicas; add one without."))
 	}
+	if c.Get(bus.GapHeader) != "" {
+		f.logger.Warn("the bus reports lost events, so everything is evicted")
+		f.cache.Purge()
+	}
 	for _, event := range events {
 		f.apply(event)
 	}

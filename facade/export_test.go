@@ -1,0 +1,6 @@
+package facade
+
+import "github.com/valyala/fasthttp"
+
+// Handler is the public port without its socket, for benchmarks.
+func (f *Facade) Handler() fasthttp.RequestHandler { return f.public.Handler() }

@@ -1,0 +1,199 @@
+package facade_test
+
+import (
+	"slices"
+	"testing"
+
+	"github.com/portico-bff/portico/bus"
+	"github.com/portico-bff/portico/bus/cluster"
+	"github.com/portico-bff/portico/fixtures/broker"
+	"github.com/portico-bff/portico/fixtures/process"
+	"github.com/portico-bff/portico/fixtures/scene"
+)
+
+// awaitCalls returns once the origin has had n more calls.
+func awaitCalls(t *testing.T, origin *scene.Origin, n int) (calls []scene.Call) {
+	t.Helper()
+	scene.Eventually(t, "the origin is called", func() bool {
+		calls = append(calls, origin.Calls()...)
+		return len(calls) >= n
+	})
+	return calls
+}
+
+// awaitIdle returns once no call is in flight.
+func awaitIdle(t *testing.T, p *scene.Portico) {
+	t.Helper()
+	scene.Eventually(t, "no call is in flight", func() bool { return p.Status().Upstreams[0].Active == 0 })
+}
+
+func TestWhatIsFetchedWhileAChangeSettlesIsFetchedAgain(t *testing.T) {
+	origin, p := stage(t, apiConfig("notified: true, settle: 300ms", item))
+	// A page that is kept for good shows that the start-up's own settling is over.
+	origin.JSON("/p/0", `0`)
+	p.Get("/p/0")
+	origin.JSON("/p/0", `1`)
+	scene.Eventually(t, "the start-up has settled", func() bool { return p.Get("/p/0").Body == `1` })
+
+	origin.JSON("/p/1", `"lagging"`)
+	p.Notify("update", origin.URL+"/p/1")
+	p.Get("/p/1").Shows(`"lagging"`)
+	origin.JSON("/p/1", `"caught up"`)
+	scene.Eventually(t, "the lagging copy expires", func() bool { return p.Get("/p/1").Body == `"caught up"` })
+}
+
+func TestMaxAgeBoundsAForgottenNotification(t *testing.T) {
+	origin, p := stage(t, apiConfig(notified+", max_age: 50ms", item))
+	origin.JSON("/p/1", `"old"`, "Cache-Control: max-age=3600")
+	p.Get("/p/1").Shows(`"old"`)
+	origin.JSON("/p/1", `"new"`)
+	scene.Eventually(t, "max_age passes", func() bool { return p.Get("/p/1").Body == `"new"` })
+}
+
+func TestTheAuditMendsAndCountsAnUnannouncedChange(t *testing.T) {
+	origin, p := stage(t, "notifications: {max_lag: 20ms}\n"+apiConfig(notified+", audit: 10ms", item))
+	origin.JSON("/p/1", `"old"`)
+	p.Get("/p/1").Shows(`"old"`)
+	scene.Eventually(t, "a check is made", func() bool { return p.Status().Upstreams[0].Audited > 0 })
+	if missed := p.Status().Upstreams[0].Missed; missed != 0 {
+		t.Fatalf("%d findings with nothing changed", missed)
+	}
+	origin.JSON("/p/1", `"new"`)
+	scene.Eventually(t, "the audit finds it", func() bool { return len(p.Status().Findings) > 0 })
+	p.Get("/p/1").Shows(`"new"`)
+	p.Get(p.AdminURL + "/metrics").Says(`portico_audit_missed_total{upstream="api"} 1`)
+}
+
+func TestRefreshRefetchesWhatClientsUse(t *testing.T) {
+	origin, p := stage(t, apiConfig(notified+", refresh: true, forward: [Accept-Language]", item))
+	origin.JSON("/p/1", `1`)
+	p.Get("/p/1", "Accept-Language: fr").Shows(`1`)
+	origin.Calls()
+
+	// A notification during the refresh must cause one more.
+	origin.JSON("/p/1", `2`)
+	hold := origin.Hold("/p/1")
+	p.Notify("update", origin.URL+"/p/never-asked-for")
+	p.Notify("update", origin.URL+"/p/1")
+	hold.Await()
+	origin.JSON("/p/1", `3`)
+	p.Notify("update", origin.URL+"/p/1")
+	hold.Release()
+	for _, call := range awaitCalls(t, origin, 2) {
+		if call.URI != "/p/1" || call.Header.Get("Accept-Language") != "fr" {
+			t.Errorf("refreshed %s in %q", call.URI, call.Header.Get("Accept-Language"))
+		}
+	}
+	awaitIdle(t, p)
+	p.Get("/p/1", "Accept-Language: fr").Shows(`3`)
+	origin.Expect()
+}
+
+func TestRefreshLooksAgainWhenSettlingEnds(t *testing.T) {
+	origin, p := stage(t, apiConfig("notified: true, refresh: true, settle: 500ms", item))
+	origin.JSON("/p/1", `1`)
+	p.Get("/p/1").Shows(`1`)
+	origin.Calls()
+	p.Notify("update", origin.URL+"/p/1")
+	awaitCalls(t, origin, 2)
+}
+
+func TestPreloadFetchesWhatIsAnnounced(t *testing.T) {
+	origin, p := stage(t, apiConfig(notified+", preload: true, forward: [Authorization]", item))
+	origin.JSON("/p/1", `1`)
+	origin.JSON("/p/2", `2`)
+	p.Notify("update", origin.URL+"/p/3")
+	p.Notify("create", origin.URL+"/p/1")
+	p.Notify("noop", origin.URL+"/p/2")
+	if calls := awaitCalls(t, origin, 2); slices.ContainsFunc(calls, func(c scene.Call) bool { return c.URI == "/p/3" }) {
+		t.Error("an update that nobody had asked for was preloaded")
+	}
+	p.Get("/p/1").Shows(`1`)
+	p.Get("/p/2").Shows(`2`)
+	origin.Expect()
+}
+
+func TestStaleIfError(t *testing.T) {
+	for _, c := range []struct {
+		name, keys, rule string
+		events           []string
+		status           int
+	}{
+		{"the operator allows it", notified + ", stale_if_error: 1h", "", []string{"update", "update"}, 200},
+		{"a notified upstream cannot ask", notified, "stale-if-error=3600", []string{"update"}, 502},
+		{"it was deleted", notified + ", stale_if_error: 1h", "", []string{"update", "delete"}, 502},
+		{"it is too old", notified + ", stale_if_error: 1ns", "", []string{"update"}, 502},
+		{"another upstream asks", patient, "max-age=0, stale-if-error=3600", nil, 200},
+		{"it must be revalidated", patient, "max-age=0, must-revalidate, stale-if-error=3600", nil, 502},
+	} {
+		t.Run(c.name, func(t *testing.T) {
+			origin, p := stage(t, apiConfig(c.keys, item))
+			origin.JSON("/p/1", `"old"`, "Cache-Control: "+c.rule)
+			p.Get("/p/1").Shows(`"old"`).Has("Portico-Stale", "")
+			origin.Status("/p/1", 500)
+			for _, event := range c.events {
+				p.Notify(event, origin.URL+"/p/1")
+			}
+			if a := p.Get("/p/1").Is(c.status); c.status == 200 {
+				a.Shows(`"old"`).Has("Portico-Stale", "true")
+			}
+			origin.Status("/p/1", 404)
+			p.Get("/p/1").Is(404)
+			origin.Status("/p/1", 500)
+			p.Notify("update", origin.URL+"/p/1")
+			if a := p.Get("/p/1"); a.Status == 200 {
+				t.Errorf("what answered 404 came back: %s", a.Body)
+			}
+		})
+	}
+}
+
+const onKafka = "notifications: {max_lag: 200ms, kafka: {brokers: ['${BROKER}'], topics: [changes, {name: rows, url: '${API}/p/{id}', vars: {id: after.id}, type: op}]}}\n"
+
+func TestEveryReplicaHearsOfAnEventPostedToOne(t *testing.T) {
+	kafka, err := broker.Start(broker.Options{Topics: []string{"changes", "rows"}, Partitions: 3})
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(kafka.Close)
+	origin := scene.NewOrigin(t)
+	env := scene.Env{"API": origin.URL, "BROKER": kafka.Addrs()[0]}
+	replicas := []*scene.Portico{scene.Start(t, onKafka+apiConfig(notified, item), env), scene.Start(t, onKafka+apiConfig(notified, item), env)}
+	origin.JSON("/p/1", `0`)
+	for _, p := range replicas {
+		p.AwaitLease()
+		p.Get("/p/1").Shows(`0`).Has("ETag", replicas[0].Get("/p/1").Header.Get("ETag"))
+	}
+
+	origin.JSON("/p/1", `1`)
+	replicas[0].Notify("update", origin.URL+"/p/1")
+	replicas[0].Get("/p/1").Shows(`1`)
+	scene.Eventually(t, "the other replica has the event", func() bool { return replicas[1].Status().Events.Applied == 1 })
+	replicas[1].Get("/p/1").Shows(`1`)
+
+	// On the mapped topic an event is no row, and so is skipped.
+	publisher := bus.NewKafkaPublisher(cluster.Options{Brokers: kafka.Addrs()}, "rows")
+	defer publisher.Close()
+	if err := publisher.Updated(t.Context(), "", origin.URL+"/p/1"); err != nil {
+		t.Fatal(err)
+	}
+	scene.Eventually(t, "the record is counted", func() bool { return replicas[1].Status().Events.Skipped == 1 })
+}
+
+func TestWithTheBrokerDownItStaysReadyAndRight(t *testing.T) {
+	addrs, err := process.FreeAddrs(1)
+	if err != nil {
+		t.Fatal(err)
+	}
+	origin := scene.NewOrigin(t)
+	p := scene.Start(t, onKafka+apiConfig(notified, item), scene.Env{"API": origin.URL, "BROKER": addrs[0]})
+	origin.JSON("/p/1", `"old"`, "Cache-Control: max-age=3600")
+	p.Get("/p/1").Shows(`"old"`)
+	origin.JSON("/p/1", `"new"`, "Cache-Control: max-age=3600")
+	scene.Eventually(t, "max_lag passes", func() bool { return p.Get("/p/1").Body == `"new"` })
+
+	if ready := p.Get(p.AdminURL + "/readyz").Is(200).Says(`"lease":false`); ready.At("problem").Str == "" {
+		t.Errorf("/readyz does not say why: %s", ready.Body)
+	}
+	p.Get(p.AdminURL + "/metrics").Says("portico_lease 0")
+}
