@@ -11,7 +11,13 @@ import (
 	"github.com/portico-bff/portico/fixtures/scene"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+// Every test also checks that its façade left no goroutine behind. Two of
+// fasthttp's sleep on after a server has gone: its clock and its pool's cleaner.
+func TestMain(m *testing.M) {
+	goleak.VerifyTestMain(m,
+		goleak.IgnoreAnyFunction("github.com/valyala/fasthttp.updateServerDate.func1"),
+		goleak.IgnoreAnyFunction("github.com/valyala/fasthttp.(*workerPool).Start.func2"))
+}
 
 // apiConfig has one upstream, api, with these further keys. Each endpoint is a line of YAML.
 func apiConfig(keys string, endpoints ...string) string {
