@@ -9,21 +9,17 @@ import (
 	"github.com/portico-bff/portico/bus/registry"
 )
 
-// maxScan bounds the records read to count one subscriber's backlog.
-const maxScan = 100_000
-
 // Backlog is how a subscription stands, as of its last commit.
 type Backlog struct {
 	Sent, Gaps int64
-	// Queued is exact while at most 100,000 records are unread. Beyond those, it
-	// takes every record for one of the subscriber's.
-	Queued int64
+	Queued     int64
 	// Oldest is when the oldest queued event was published; zero if there is none.
 	Oldest time.Time
 }
 
-// Backlog measures s against ends, the present end of the log.
-func (d *Dispatcher) Backlog(ctx context.Context, s registry.Subscription, ends journal.Mark) (Backlog, error) {
+// Backlog measures s against ends, the present end of the log. It reads at most
+// maxScan records, and counts every one beyond those as queued.
+func (d *Dispatcher) Backlog(ctx context.Context, s registry.Subscription, ends journal.Mark, maxScan int) (Backlog, error) {
 	partitions := make([]int, len(ends.Offsets))
 	for i := range partitions {
 		partitions[i] = i

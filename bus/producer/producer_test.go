@@ -133,6 +133,20 @@ func TestOutlastsLeaderMovesAndRestarts(t *testing.T) {
 	}
 }
 
+func TestSilentBrokerIsNeverSuccess(t *testing.T) {
+	gate := &broker.Gate{}
+	_, p := start(t, broker.Options{Gate: gate})
+	write(t, p, one)
+	gate.BlackHole(true)
+	ctx, cancel := context.WithTimeout(t.Context(), 100*time.Millisecond)
+	defer cancel()
+	if _, err := p.Write(ctx, one); !errors.Is(err, context.DeadlineExceeded) {
+		t.Errorf("with no reply: got %v", err)
+	}
+	gate.BlackHole(false)
+	write(t, p, one)
+}
+
 func TestBrokersErrorIsNeverSuccess(t *testing.T) {
 	b, p := start(t, broker.Options{})
 	codes := []kafka.Error{kafka.NotEnoughReplicas, kafka.NotEnoughReplicasAfterAppend, kafka.TopicAuthorizationFailed}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"net/http/httptest"
 	"regexp"
 	"slices"
 	"strings"
@@ -15,6 +16,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/portico-bff/portico/bus"
+	"github.com/portico-bff/portico/bus/cluster"
 	"github.com/portico-bff/portico/bus/server"
 	"github.com/portico-bff/portico/fixtures/broker"
 )
@@ -320,14 +322,20 @@ func TestDeliveryFormat(t *testing.T) {
 	eventually(t, "the 202 counts as an acknowledgement", func() bool { return root.subscriptions()[0].Events.Sent == 1 })
 }
 
-func TestGoPublisherOverTLS(t *testing.T) {
-	w := newWorld(t, broker.Options{})
+func TestTLSOnEveryHop(t *testing.T) {
 	certificate := must(broker.SelfSigned())
-	url := strings.Replace(w.startBus(func(o *server.Options) { o.TLS = certificate }).url, "http", "https", 1)
-	plain, h := w.startBus().root, w.newHook("a")
+	trust := &tls.Config{RootCAs: broker.Roots(certificate)}
+	w := newWorld(t, broker.Options{TLS: certificate, Users: []broker.User{{Mechanism: "SCRAM-SHA-256", Name: "bus", Password: "secret"}}})
+	w.cluster.TLS, w.cluster.SASL = trust, must(cluster.Mechanism("scram-sha-256", "bus", "secret"))
+	w.hooks = httptest.NewUnstartedServer(w.mux)
+	w.hooks.TLS = certificate
+	w.hooks.StartTLS()
+	t.Cleanup(w.hooks.Close)
+	url := strings.Replace(w.startBus(func(o *server.Options) { o.TLS, o.CallbackTLS = certificate, trust }).url, "http", "https", 1)
+	plain, h := w.startBus(func(o *server.Options) { o.CallbackTLS = trust }).root, w.newHook("a")
 	plain.subscribe(h, `"topics":["items"],"timeout":0`)
 
-	publisher := bus.NewHTTPPublisher(bus.HTTPOptions{URL: url, Token: plain.newClient("shop").token, TLS: &tls.Config{RootCAs: broker.Roots(certificate)}})
+	publisher := bus.NewHTTPPublisher(bus.HTTPOptions{URL: url, Token: plain.newClient("shop").token, TLS: trust})
 	defer publisher.Close()
 	if err := publisher.Created(t.Context(), "items", item(1)); err != nil {
 		t.Fatal(err)

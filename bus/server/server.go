@@ -143,13 +143,13 @@ func (s *server) prepare(ctx context.Context) bool {
 // keepTally keeps the stored counts recent, so that listing topics has little to read.
 func (s *server) keepTally(ctx context.Context) {
 	for {
+		if _, err := s.dispatcher.Tally(ctx); err != nil && ctx.Err() == nil {
+			s.opts.Logger.Warn("cannot count events", "error", err)
+		}
 		select {
 		case <-ctx.Done():
 			return
 		case <-time.After(tallyEvery):
-		}
-		if _, err := s.dispatcher.Tally(ctx); err != nil && ctx.Err() == nil {
-			s.opts.Logger.Warn("cannot count events", "error", err)
 		}
 	}
 }

@@ -20,8 +20,10 @@ const (
 	maxTimeoutMS     = 3_600_000
 	maxTopics        = 1000
 	maxUUID          = 1024
-	// backlogsAtOnce bounds the scans behind one listing.
+
+	// These bound the work behind one listing, however far behind subscribers are.
 	backlogsAtOnce = 8
+	recordsScanned = 500_000
 )
 
 type subscriptionRequest struct {
@@ -111,7 +113,7 @@ func (s *server) listSubscriptions(ctx context.Context, c call) error {
 	for i, subscription := range subscriptions {
 		listings[i] = s.describe(subscription, c.client)
 		scans.Go(func() error {
-			backlog, err := s.dispatcher.Backlog(ctx, subscription, ends)
+			backlog, err := s.dispatcher.Backlog(ctx, subscription, ends, recordsScanned/len(subscriptions))
 			events := &listings[i].Events
 			events.Sent, events.Queued, events.Gaps = backlog.Sent, backlog.Queued, backlog.Gaps
 			if !backlog.Oldest.IsZero() {
