@@ -9,6 +9,10 @@ import (
 	"net/http"
 )
 
+// DeliveryHeader is set on every delivery from Portico's bus. A receiver that
+// publishes what it is sent must then drop each event's Topic, or be sent it again.
+const DeliveryHeader = "Portico-Delivery"
+
 // GapHeader is set on a delivery when events were lost before the subscriber got
 // them, because it fell further behind than Kafka's retention.
 const GapHeader = "Portico-Gap"

@@ -144,6 +144,7 @@ func (c *courier) isCurrent(s registry.Subscription) bool {
 
 func message(s registry.Subscription, b batch) webhook.Message {
 	header := http.Header{"Authorization": {"Basic " + base64.StdEncoding.EncodeToString([]byte(s.UUID+":x"))}}
+	header.Set(bus.DeliveryHeader, "true")
 	if b.gap {
 		header.Set(bus.GapHeader, "true")
 	}

@@ -313,6 +313,7 @@ func TestDeliveryFormat(t *testing.T) {
 	requests := make(chan string, 10)
 	h.setFault(func(rw http.ResponseWriter, r *http.Request) {
 		user, password, _ := r.BasicAuth()
+		equal(t, r.Header.Get(bus.DeliveryHeader), "true")
 		requests <- fmt.Sprintf("%s %s %s:%s %s", r.Method, r.Header.Get("Content-Type"), user, password, must(io.ReadAll(r.Body)))
 		rw.WriteHeader(http.StatusAccepted)
 	})
