@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"strconv"
 	"strings"
 	"unicode/utf8"
 
@@ -175,6 +176,11 @@ func eventOf(object gjson.Result, documentSize int) (e Event, err error) {
 }
 
 func (m *members) nativeEvent() (Event, error) {
+	if m.t.Type == gjson.String { // as Protocol Buffers write a 64-bit integer
+		if _, err := strconv.ParseUint(m.t.Str, 10, 63); err == nil {
+			m.t = gjson.Parse(m.t.Str)
+		}
+	}
 	switch {
 	case !isText(&m.kind):
 		return Event{}, invalid(`"type" must be a string`)

@@ -28,6 +28,7 @@ var (
 		"\uFEFF{\r\n \"Type\": \"UPDATE\",\r\n \"URL\": \" " + seven + "\"\r\n}\r\n": updated,
 		with(`"t":null,"topic":null,"data":null,"other":[1]`):                        updated,
 		with(`"url":"https:\/\/shop.example\/products\/\u0037"`):                     updated,
+		with(`"t":"1798900000000"`):                                                  {Type: bus.Update, URL: seven, T: 1798900000000},
 		with(`"timestamp":1.7989e12`):                                                {Type: bus.Update, URL: seven, T: 1798900000000},
 		with(`"data":{ "id": 9007199254740993 }`):                                    {Type: bus.Update, URL: seven, Data: []byte(`{"id":9007199254740993}`)},
 		with(`"other":"\"` + strings.Repeat("[", 1000) + `"`):                        updated,

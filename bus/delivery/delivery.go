@@ -9,6 +9,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"strings"
 	"sync"
 
 	"github.com/portico-bff/portico/bus"
@@ -106,6 +107,7 @@ func eventIn(record journal.Record) bus.Event {
 	if err != nil {
 		return bus.Event{}
 	}
+	e.Topic = strings.ToLower(strings.TrimSpace(e.Topic))
 	if e.T == 0 {
 		e.T = record.Time.UnixMilli()
 	}

@@ -143,7 +143,7 @@ func TestOtherProducersShareTheTopic(t *testing.T) {
 	for _, value := range []string{
 		"not an event",
 		update("no topic"),
-		fmt.Sprintf(`{"topic":"items","type":"UPDATE","url":%q,"data":{"entity":%q}}`, item(1), strings.Repeat("x", 2000)),
+		fmt.Sprintf(`{"topic":"Items","type":"UPDATE","url":%q,"data":{"entity":%q}}`, item(1), strings.Repeat("x", 2000)),
 	} {
 		if err := producer.ProduceSync(t.Context(), &kgo.Record{Topic: topic, Value: []byte(value)}).FirstErr(); err != nil {
 			t.Fatal(err)
