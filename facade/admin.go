@@ -14,6 +14,7 @@ import (
 	"github.com/portico-bff/portico/bus"
 	"github.com/portico-bff/portico/facade/compose"
 	"github.com/portico-bff/portico/facade/config"
+	"github.com/portico-bff/portico/facade/console"
 	"github.com/portico-bff/portico/facade/problem"
 )
 
@@ -33,6 +34,7 @@ func (f *Facade) newAdminApp(c *config.Config) *fiber.App {
 	settings.Immutable, settings.CaseSensitive, settings.StrictRouting = true, true, true
 	app := fiber.New(settings)
 	app.Use(recover.New(), f.guardAdmin, pprof.New())
+	app.Get("/", adaptor.HTTPHandler(console.Handler()))
 	app.Get("/healthz", func(c *fiber.Ctx) error { return c.JSON(fiber.Map{"alive": true}) })
 	app.Get("/readyz", f.serveReady)
 	app.Get("/metrics", adaptor.HTTPHandler(promhttp.HandlerFor(f.metrics.Registry, promhttp.HandlerOpts{})))
@@ -74,8 +76,12 @@ func (f *Facade) serveEvents(c *fiber.Ctx) error {
 		f.logger.Warn("the bus reports lost events, so everything is evicted")
 		f.cache.Purge()
 	}
-	for _, event := range events {
+	for i, event := range events {
 		f.apply(event)
+		if c.Get(bus.DeliveryHeader) != "" {
+			// A bus on the same Kafka topic would deliver it again, for ever.
+			events[i].Topic = ""
+		}
 	}
 	if err := f.publish(events...); err != nil {
 		f.logger.Warn("events were applied here but not published", "error", err)

@@ -61,6 +61,9 @@ var lastVersion atomic.Uint64
 // Link returns the target of a relation in the Link header (RFC 8288), or "".
 func (c *Content) Link(relation string) string { return uri.Link(c.links, relation) }
 
+// ETag returns the upstream's own tag for the document, or "".
+func (d *Document) ETag() string { return d.rules.etag }
+
 func (d *Document) size() int {
 	return documentOverhead + len(d.Body) + len(d.Location) + len(d.rules.etag) + len(strings.Join(d.links, "")) + 48*len(d.rules.groups)
 }
@@ -86,7 +89,7 @@ func (u *Upstream) content(r *reply) (Content, *Failure) {
 	case http.StatusForbidden, http.StatusNotFound, http.StatusGone:
 	default:
 		failure := AnsweredWith(u.Name, r.status)
-		failure.Challenge, failure.RetryAfter = r.header.Get("Www-Authenticate"), retryAfter(r.header)
+		failure.Challenge, failure.RetryAfter = r.header.Get("Www-Authenticate"), RetryAfter(r.header)
 		return c, failure
 	}
 	return c, nil

@@ -24,12 +24,12 @@ func newPolicies(o Options) policies {
 	extra := budget.NewBuilder().WithMaxRate(0.2).WithMinConcurrency(4).Build()
 	retry := retrypolicy.NewBuilder[*reply]().
 		HandleIf(func(r *reply, _ error) bool {
-			return r != nil && r.worthRetrying() && retryAfter(r.header) < o.Timeout/2
+			return r != nil && r.worthRetrying() && RetryAfter(r.header) < o.Timeout/2
 		}).
 		WithMaxRetries(o.Retries).
 		WithDelayFunc(func(attempt failsafe.ExecutionAttempt[*reply]) time.Duration {
 			backoff := firstBackoff << min(attempt.Retries(), 8)
-			return retryAfter(attempt.LastResult().header) + backoff/2 + rand.N(backoff)
+			return RetryAfter(attempt.LastResult().header) + backoff/2 + rand.N(backoff)
 		}).
 		WithBudget(extra).
 		ReturnLastFailure().
@@ -56,8 +56,8 @@ func (r *reply) worthRetrying() bool {
 	return false
 }
 
-// retryAfter reads either form of the header (RFC 9110 §10.2.3).
-func retryAfter(header http.Header) time.Duration {
+// RetryAfter reads either form of the header (RFC 9110 §10.2.3).
+func RetryAfter(header http.Header) time.Duration {
 	value := header.Get("Retry-After")
 	if seconds, err := strconv.ParseUint(value, 10, 31); err == nil {
 		return time.Duration(seconds) * time.Second

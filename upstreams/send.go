@@ -31,7 +31,7 @@ type Answer struct {
 // target and whatever the answer says has changed (RFC 9111 §4.4, RFC 9875 §3).
 func (s *Set) Send(ctx context.Context, w Write) (Answer, *Failure) {
 	u := w.Target.Upstream
-	c := call{method: w.Method, target: w.Target, header: http.Header{}, body: w.Body, policy: u.policies.once, timeout: w.Timeout}
+	c := call{method: w.Method, target: w.Target, header: http.Header{"Accept": acceptJSON}, body: w.Body, policy: u.policies.once, timeout: w.Timeout}
 	if w.Repeatable {
 		c.policy = u.policies.write
 	}
