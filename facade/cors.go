@@ -7,7 +7,7 @@ import (
 	"github.com/gofiber/fiber/v2"
 )
 
-const exposedHeaders = "Age, Cache-Status, ETag, Location, Portico-Partial, Portico-Stale, Preference-Applied, Retry-After, WWW-Authenticate, X-Request-Id"
+const exposedHeaders = "Age, Cache-Status, ETag, Idempotent-Replayed, Location, Portico-Job, Portico-Omitted, Portico-Outcome, Portico-Partial, Portico-Stale, Preference-Applied, Retry-After, WWW-Authenticate, X-Request-Id"
 
 // allowOrigin sets the CORS headers, and reports whether that has answered the
 // request, as it does a preflight.

@@ -26,7 +26,7 @@ func (f *Facade) Explain(link string, header http.Header) (*compose.Explanation,
 	x := &exchange{}
 	x.begin(f, headers, http.MethodGet, target.EscapedPath(), target.RawQuery)
 	x.request.Now, x.request.Tracer = cache.Now(), nil
-	if x.route == nil {
+	if x.route == nil || x.route.plan == nil {
 		return nil, fmt.Errorf("no GET endpoint has the path %s", target.EscapedPath())
 	}
 	if refused := x.authenticate(x.route.endpoint.Auth); refused != nil {

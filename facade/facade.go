@@ -23,6 +23,7 @@ import (
 	"github.com/portico-bff/portico/facade/config"
 	"github.com/portico-bff/portico/facade/live"
 	"github.com/portico-bff/portico/facade/metrics"
+	"github.com/portico-bff/portico/facade/writes"
 	"github.com/portico-bff/portico/subscriber"
 	"github.com/portico-bff/portico/upstreams"
 )
@@ -52,6 +53,7 @@ type Facade struct {
 	subscriber *subscriber.Subscriber
 	// publisher is nil if there is no topic to publish to.
 	publisher *bus.Publisher
+	writes    *writes.Service
 
 	hub     *live.Hub
 	streams streams
@@ -90,6 +92,7 @@ func New(c *config.Config, options Options) (*Facade, error) {
 			f.publisher = bus.NewKafkaPublisher(kafka.Cluster(), topic)
 		}
 	}
+	f.writes = writes.New(c, writes.Options{Publisher: f.publisher, Registry: f.metrics.Registry, Logger: f.logger})
 	first, err := f.newGeneration(c, nil)
 	if err != nil {
 		return nil, err
@@ -140,6 +143,7 @@ func (f *Facade) Serve(ctx context.Context) error {
 	if f.subscriber != nil {
 		servers.Go(func() error { return f.subscriber.Run(background) })
 	}
+	servers.Go(func() error { return f.writes.Run(background) })
 	servers.Go(func() error { return f.serveOn(f.public, f.publicListener) })
 	servers.Go(func() error { return f.serveOn(f.admin, f.adminListener) })
 	f.logger.Info("listening", "addr", f.Addr(), "admin", f.AdminAddr(), "version", f.options.Version)

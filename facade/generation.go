@@ -12,6 +12,7 @@ import (
 	"github.com/portico-bff/portico/facade/config"
 	"github.com/portico-bff/portico/facade/metrics"
 	"github.com/portico-bff/portico/facade/throttle"
+	"github.com/portico-bff/portico/facade/writes"
 	"github.com/portico-bff/portico/upstreams"
 )
 
@@ -21,12 +22,15 @@ type generation struct {
 	config   *config.Config
 	set      *upstreams.Set
 	composer *compose.Composer
+	writer   *writes.Setup
 	routes   routes
 	// verifier and limiter are nil unless configured.
 	verifier *auth.Verifier
 	limiter  *throttle.Limiter
 	// unrouted counts the requests that reached no endpoint.
 	unrouted *metrics.Endpoint
+	// description answers GET /, /openapi.json and OPTIONS.
+	description description
 	// replaced closes when a later generation takes over.
 	replaced chan struct{}
 }
@@ -45,7 +49,7 @@ func (f *Facade) newGeneration(c *config.Config, previous *generation) (*generat
 	}
 	g := &generation{
 		config: c, set: set, composer: compose.New(c, set, f.cache), routes: routes{},
-		unrouted: f.metrics.Endpoint("other"), replaced: make(chan struct{}),
+		unrouted: f.metrics.Endpoint("other"), description: newDescription(c), replaced: make(chan struct{}),
 	}
 
 	var claims []string
@@ -68,6 +72,7 @@ func (f *Facade) newGeneration(c *config.Config, previous *generation) (*generat
 	} else if c.RateLimit != nil {
 		g.limiter = throttle.New(c.RateLimit)
 	}
+	f.addWrites(g)
 	return g, nil
 }
 
@@ -111,13 +116,14 @@ func (f *Facade) Reload(load func() (*config.Config, error)) (err error) {
 
 func needRestart(old, next *config.Config) (keys []string) {
 	for key, changed := range map[string]bool{
-		"listen":        old.Listen != next.Listen,
-		"admin.listen":  old.Admin.Listen != next.Admin.Listen,
-		"tls":           (old.TLS == nil) != (next.TLS == nil),
-		"cache.size":    old.Cache.Size != next.Cache.Size,
-		"limits.read":   old.Limits.Read != next.Limits.Read,
-		"notifications": old.Says("notifications") != next.Says("notifications"),
-		"tracing":       old.Says("tracing") != next.Says("tracing"),
+		"listen":                           old.Listen != next.Listen,
+		"admin.listen":                     old.Admin.Listen != next.Admin.Listen,
+		"tls":                              (old.TLS == nil) != (next.TLS == nil),
+		"cache.size":                       old.Cache.Size != next.Cache.Size,
+		"limits.read":                      old.Limits.Read != next.Limits.Read,
+		"notifications":                    old.Says("notifications") != next.Says("notifications"),
+		"jobs.topic, keep, body or memory": storageChanged(old.Jobs, next.Jobs),
+		"tracing":                          old.Says("tracing") != next.Says("tracing"),
 	} {
 		if changed {
 			keys = append(keys, key)

@@ -64,7 +64,9 @@ func sendProblem(c *fiber.Ctx, document problem.Document) error {
 }
 
 func (f *Facade) newPublicApp(c *config.Config) *fiber.App {
-	app := fiber.New(fiberConfig(c))
+	settings := fiberConfig(c)
+	settings.BodyLimit = max(settings.BodyLimit, int(c.Jobs.Body))
+	app := fiber.New(settings)
 	app.Server().CloseOnShutdown = true
 	app.Use(f.handle)
 	return app
@@ -104,7 +106,10 @@ func (f *Facade) handle(c *fiber.Ctx) error {
 
 // serveUnrouted answers a request that no endpoint takes.
 func (x *exchange) serveUnrouted() {
-	endpoints := x.routes.at(x.path)
+	if x.describe() {
+		return
+	}
+	endpoints := x.answering()
 	if len(endpoints) == 0 {
 		x.fail(&compose.Error{Status: http.StatusNotFound, Detail: "No endpoint has this path; GET / lists them."})
 		return

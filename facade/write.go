@@ -1,51 +1,106 @@
 package facade
 
 import (
+	"bytes"
 	"net/http"
+	"slices"
+	"strings"
 
 	"github.com/gofiber/fiber/v2"
+	"github.com/valyala/fasthttp"
 
-	"github.com/portico-bff/portico/bus"
 	"github.com/portico-bff/portico/facade/compose"
 	"github.com/portico-bff/portico/facade/config"
 	"github.com/portico-bff/portico/facade/metrics"
-	"github.com/portico-bff/portico/upstreams"
+	"github.com/portico-bff/portico/facade/writes"
 )
 
-// serveWrite passes a write on to its upstream.
+// addWrites makes g the generation that writes and jobs use, and routes the jobs' URL.
+func (f *Facade) addWrites(g *generation) {
+	c := g.config
+	g.writer = f.writes.Configure(c, g.set, g.composer)
+	if c.Jobs.Pattern == nil {
+		return
+	}
+	jobs := &config.Endpoint{Method: http.MethodGet, Pattern: c.Jobs.Pattern, Auth: config.AuthOptional}
+	// Such an endpoint's jobs belong to tokens that Portico may be unable to verify.
+	forwardsUnverified := func(e config.Named[config.Endpoint]) bool {
+		return e.Value.Auth == config.AuthNone && slices.Contains(e.Value.Credentials, fiber.HeaderAuthorization)
+	}
+	if c.Auth == nil || slices.ContainsFunc(c.Endpoints, forwardsUnverified) {
+		jobs.Auth = config.AuthNone
+	}
+	g.routes.add(&route{endpoint: jobs, counters: f.metrics.Endpoint(jobs.Name())})
+}
+
+// storageChanged reports a change to the settings that the ledger was opened with.
+func storageChanged(old, next *config.Jobs) bool {
+	return old.Topic != next.Topic || old.Keep != next.Keep || old.Body != next.Body || old.Memory != next.Memory
+}
+
+// serveWrite answers every route that is not a page: a write, or a job's URL.
 func (x *exchange) serveWrite() {
 	e := x.route.endpoint
+	if e.Method == http.MethodGet {
+		x.serveJob()
+		return
+	}
 	variables, invalid := compose.Bind(e, &x.request)
 	if invalid != nil {
 		x.fail(invalid)
 		return
 	}
-	reference, _ := e.Send.Place.Template.Expand(func(name string) []string {
-		values, _ := variables.Lookup(name)
-		return values
-	})
-	target, err := x.set.Named(e.Send.Place.Upstream).Target(reference)
-	if err != nil {
-		x.fail(&compose.Error{Status: http.StatusBadRequest, Detail: err.Error()})
+	x.respond(x.writer.Write(x.Context(), writes.Request{
+		// Fiber's own Body would decompress it.
+		Endpoint: e, Variables: variables, Caller: x.writeCaller(), Body: bytes.Clone(x.ctx.Request().Body()),
+	}))
+}
+
+func (x *exchange) serveJob() {
+	var badToken *compose.Error
+	if x.verifier != nil && x.identity == nil {
+		badToken = x.authenticate(config.AuthOptional)
+	}
+	response := x.writer.Job(x.Context(), strings.Clone(x.request.Path[0]), x.writeCaller())
+	if response.Status == http.StatusNotFound && badToken != nil {
+		x.fail(badToken)
 		return
 	}
-	header := http.Header{}
-	for _, name := range append(config.Strings(e.Forward), fiber.HeaderContentType, fiber.HeaderIfMatch) {
-		if value := string(x.headers.Peek(name)); value != "" {
-			header.Set(name, value)
-		}
+	x.respond(response)
+}
+
+func (x *exchange) writeCaller() writes.Caller {
+	caller := writes.Caller{Headers: joinedHeaders{x.headers}}
+	if x.identity != nil {
+		caller.Issuer, caller.Subject = x.identity.Issuer, x.identity.Subject
 	}
-	answer, failure := x.set.Send(x.Context(), upstreams.Write{
-		Method: e.Send.Method, Target: target, Header: header, Body: append([]byte(nil), x.ctx.Request().Body()...),
-	})
-	if err := x.facade.publish(bus.Event{Type: bus.Update, URL: target.Announced()}); err != nil {
-		x.facade.logger.Warn("a write was not announced", "error", err)
+	return caller
+}
+
+// joinedHeaders copies each value out of the server's buffers.
+type joinedHeaders struct{ *fasthttp.RequestHeader }
+
+// Get joins the lines of a list (RFC 9110 §5.3). Of any other header it takes
+// the first, which for Authorization is the one that was verified.
+func (h joinedHeaders) Get(name string) string {
+	if name == "Prefer" || name == fiber.HeaderIfMatch {
+		return string(bytes.Join(h.PeekAll(name), []byte(", ")))
 	}
-	if failure != nil {
-		x.fail(&compose.Error{Status: failure.Gateway(), Detail: failure.Detail, Upstream: failure.Upstream})
+	return string(h.Peek(name))
+}
+
+func (x *exchange) respond(r writes.Response) {
+	response := x.ctx.Response()
+	response.Header.SetNoDefaultContentType(true)
+	for name, value := range r.Header {
+		x.ctx.Set(name, value)
+	}
+	if r.Detail != "" {
+		x.fail(&compose.Error{Status: r.Status, Detail: r.Detail, Upstream: r.Upstream})
 		return
 	}
 	x.count(metrics.Written)
-	x.ctx.Set(fiber.HeaderContentType, answer.Header.Get(fiber.HeaderContentType))
-	x.ctx.Status(answer.Status).Response().SetBodyRaw(answer.Body)
+	x.ctx.Set(fiber.HeaderCacheControl, "no-store")
+	response.SetStatusCode(r.Status)
+	response.SetBodyRaw(r.Body)
 }

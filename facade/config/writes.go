@@ -244,6 +244,7 @@ func (e *Endpoint) checkWrite(k *checker) {
 			e.SendTimeout = u.Timeout.Duration
 		}
 		e.SendTimeout = cmp.Or(e.SendTimeout, e.Timeout.Duration)
+		e.Timeout.Duration = max(e.Timeout.Duration, e.SendTimeout) // which shutdown waits for
 	}
 	for i := range e.Sequence {
 		e.Sequence[i].check(k, e, e.Sequence[:i])

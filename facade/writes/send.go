@@ -1,0 +1,166 @@
+package writes
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"math"
+	"net/http"
+	"net/url"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/portico-bff/portico/bus"
+	"github.com/portico-bff/portico/facade/writes/ledger"
+	"github.com/portico-bff/portico/upstreams"
+)
+
+const unknownAdvice = "The write may or may not have happened; look before you send it anew."
+
+// passedBack are the headers of an upstream's answer that reach the client as they are.
+var passedBack = []string{"Content-Disposition", "Content-Encoding", "Content-Language", "Content-Type", "Etag", "Last-Modified", "Retry-After", "Www-Authenticate"}
+
+// result is what came of one call to an upstream.
+type result struct {
+	Response
+	outcome ledger.Outcome
+	// answered is the upstream's own status, or zero if none came.
+	answered int
+	changes  []ledger.Change
+}
+
+// send passes on the write of a client who waits for it.
+func (w *write) send(ctx context.Context) result {
+	step, key := &w.plan.Steps[0], w.upstreamKey()
+	if key == "" && step.Repeatable && (step.Method == http.MethodPost || step.Method == http.MethodPatch) {
+		key = rand.Text() // what makes Portico's own retry safe
+	}
+	if key != "" {
+		w.call.Header.Set("Idempotency-Key", key)
+	}
+	return w.pass(ctx, upstreams.Write{
+		Method: step.Method, Target: w.target, Header: w.call.Header, Body: w.call.Body,
+		Repeatable: step.Repeatable, Timeout: w.Endpoint.SendTimeout,
+	})
+}
+
+// pass makes a write, which evicts its target here, and puts the answer in the client's terms.
+func (u *Setup) pass(ctx context.Context, w upstreams.Write) result {
+	if w.Header.Get("Accept") == "" {
+		w.Header.Set("Accept", "application/json, */*")
+	}
+	answer, failure := u.set.Send(ctx, w)
+	if failure == nil && answer.Status >= 500 {
+		// Its body may show what clients should not see.
+		failure = upstreams.AnsweredWith(w.Target.Upstream.Name, answer.Status)
+	}
+	r := result{answered: answer.Status, outcome: ledger.Failed}
+	switch {
+	case failure != nil:
+		r.Response, r.outcome = failed(failure, answer)
+	case answer.Status < 300 || answer.Status == http.StatusSeeOther:
+		r.outcome = ledger.Succeeded
+		fallthrough
+	default:
+		r.Response = u.passBack(w.Target, answer)
+	}
+	if r.outcome == ledger.Succeeded || failure != nil && !failure.Unsent {
+		r.changes = u.changes(w.Method, w.Target, answer)
+	}
+	return r
+}
+
+func failed(failure *upstreams.Failure, answer upstreams.Answer) (Response, ledger.Outcome) {
+	r := problem(failure.Gateway(), fmt.Sprintf("The upstream %s failed: %s.", failure.Upstream, failure.Detail))
+	r.Upstream = failure.Upstream
+	if failure.RetryAfter > 0 {
+		r = r.with("Retry-After", strconv.Itoa(int(math.Ceil(failure.RetryAfter.Seconds()))))
+	} else if after := answer.Header.Get("Retry-After"); after != "" {
+		r = r.with("Retry-After", after)
+	}
+	switch status := answer.Status; {
+	case failure.Unsent:
+		r.Detail += " The write was not sent."
+		return r.with(outcomeHeader, string(ledger.Unsent)), ledger.Unsent
+	case status == 0 || status == http.StatusBadGateway || status == http.StatusGatewayTimeout:
+		// A gateway's status is no more the service's verdict than silence is.
+		return r.inDoubt(), ledger.Unknown
+	}
+	return r, ledger.Failed
+}
+
+// inDoubt marks an answer as saying nothing about whether the write happened.
+func (r Response) inDoubt() Response {
+	if r.Detail != "" {
+		r.Detail += " " + unknownAdvice
+	}
+	return r.with(outcomeHeader, string(ledger.Unknown))
+}
+
+func (u *Setup) passBack(target upstreams.Target, answer upstreams.Answer) Response {
+	r := Response{Status: answer.Status, Header: map[string]string{}, Body: answer.Body, Link: answer.Header.Get("Location")}
+	for _, name := range passedBack {
+		if values := answer.Header[name]; len(values) > 0 {
+			r.Header[name] = strings.Join(values, ", ")
+		}
+	}
+	for _, name := range []string{"Location", "Content-Location"} {
+		if link := u.clientLink(target, answer.Header.Get(name)); link != "" {
+			r.Header[name] = link
+		}
+	}
+	return r
+}
+
+// clientLink returns the façade's URL for a link, or the link itself if it leads
+// to another site. It returns "" rather than show an upstream's address.
+func (u *Setup) clientLink(from upstreams.Target, link string) string {
+	if link == "" {
+		return ""
+	}
+	target, err := u.set.Resolve(from, link)
+	if err == nil {
+		if own, ok := u.composer.ClientURL(target); ok {
+			return own
+		}
+	}
+	if !errors.Is(err, upstreams.ErrForeign) {
+		return ""
+	}
+	parsed, err := url.Parse(link)
+	if err != nil || parsed.Host == "" || slices.ContainsFunc(u.set.All(), func(upstream *upstreams.Upstream) bool {
+		return strings.EqualFold(upstream.URL.Hostname(), parsed.Hostname())
+	}) {
+		return ""
+	}
+	return link
+}
+
+// changes lists what other replicas must evict after a write that may have happened.
+func (u *Setup) changes(method string, target upstreams.Target, answer upstreams.Answer) (changes []ledger.Change) {
+	add := func(kind bus.Type, target upstreams.Target, groups []string) {
+		// An event reaches every query, and a query may hold a secret.
+		announced, _, _ := strings.Cut(target.Announced(), "?")
+		if !slices.ContainsFunc(changes, func(c ledger.Change) bool { return c.URL == announced }) {
+			changes = append(changes, ledger.Change{Type: string(kind), URL: announced, Groups: groups})
+		}
+	}
+	kind := bus.Update
+	if method == http.MethodDelete {
+		kind = bus.Delete
+	}
+	add(kind, target, upstreams.Groups(answer.Header, "Cache-Group-Invalidation"))
+	if kind = bus.Update; answer.Status == http.StatusCreated {
+		kind = bus.Create
+	}
+	for _, name := range []string{"Location", "Content-Location"} {
+		if link := answer.Header.Get(name); link != "" {
+			if named, err := u.set.Resolve(target, link); err == nil {
+				add(kind, named, nil)
+			}
+		}
+	}
+	return changes
+}

@@ -1,0 +1,302 @@
+package writes
+
+// A job is run by whichever replica holds its partition, from the ledger alone.
+// An attempt goes: record a Begin; check that this Begin is the one that counted;
+// send, no later than its Until; record an End. So:
+//
+//   - two replicas that both think the job is theirs never make the same attempt;
+//   - an attempt that outlives a rebalance still records its End, and the new
+//     holder waits for that;
+//   - if no End has come by Until, its sender is dead and the outcome is unknown.
+
+import (
+	"context"
+	"crypto/rand"
+	"fmt"
+	"math"
+	"net/http"
+	"slices"
+	"strconv"
+	"sync"
+	"time"
+
+	"github.com/portico-bff/portico/facade/writes/ledger"
+	"github.com/portico-bff/portico/facade/writes/plan"
+	"github.com/portico-bff/portico/facade/writes/seal"
+	"github.com/portico-bff/portico/upstreams"
+)
+
+// beginSlack is the time that an attempt has to record its Begin.
+const beginSlack = time.Second
+
+// submission is an entry, opened. Its jobs share it and do not change it.
+type submission struct {
+	work
+	items [][]byte
+}
+
+// runner runs one job.
+type runner struct {
+	*Service
+	entry *ledger.Entry
+	head  head
+	index int
+	// held ends when the job passes to another replica, or expires.
+	held context.Context
+}
+
+// take starts on an entry's jobs. Each has a goroutine, so none waits for another.
+func (s *Service) take(held context.Context, e *ledger.Entry) {
+	s.start(func() {
+		held, cancel := context.WithDeadline(held, e.Expires.Time())
+		defer cancel()
+		var h head
+		var opened *submission
+		if !s.untilReadable(held, func(ring seal.Ring) (err error) {
+			h, opened, err = open(ring, e)
+			return err
+		}) {
+			return
+		}
+		var jobs sync.WaitGroup
+		for index := range e.Jobs {
+			r, todo := &runner{s, e, h, index, held}, opened
+			if history := e.Job(index); history.Final == "" || history.Undelivered {
+				jobs.Go(func() {
+					ended := r.run(todo)
+					if todo = nil; ended { // a callback may take hours, and needs no body
+						r.callBack()
+					}
+				})
+			}
+		}
+		opened = nil
+		jobs.Wait()
+	})
+}
+
+// open returns no submission if all of the entry's jobs have ended.
+func open(ring seal.Ring, e *ledger.Entry) (head, *submission, error) {
+	h, _, err := unpack[head](ring, headPlace(e.Slot, e.Claim), e.Head)
+	sealed := e.Work()
+	if err != nil || sealed == nil {
+		return h, nil, err
+	}
+	todo, body, err := unpack[work](ring, workPlace(e.Slot, e.Claim), sealed)
+	if err != nil {
+		return h, nil, err
+	}
+	items, err := todo.Plan.Items(body, math.MaxInt)
+	if err == nil && len(items) != e.Jobs {
+		err = fmt.Errorf("a submission of %d jobs has %d items", e.Jobs, len(items))
+	}
+	return h, &submission{todo, items}, err
+}
+
+// untilReadable tries again, since a reload may bring the secret that is missing.
+func (s *Service) untilReadable(ctx context.Context, read func(seal.Ring) error) bool {
+	for {
+		err := read(s.current.Load().ring)
+		if err == nil {
+			return true
+		}
+		s.unreadable(err)
+		if !sleep(ctx, 2*retryPause) {
+			return false
+		}
+	}
+}
+
+// run reports whether the job has ended. If not, it is no longer this replica's.
+func (r *runner) run(todo *submission) bool {
+	for r.held.Err() == nil {
+		changed := r.entry.Changed(r.index)
+		history := r.entry.Job(r.index)
+		switch last := history.Last(); {
+		case history.Final != "":
+			return true
+		case last != nil && last.Ended == 0:
+			r.outwait(todo, history, changed)
+		case last != nil && time.Now().Before(last.RetryAt.Time()):
+			await(r.held, changed, time.Until(last.RetryAt.Time()))
+		default:
+			r.attempt(todo, history)
+		}
+	}
+	return false
+}
+
+// nextStep is a job's position, which follows from its history alone.
+func nextStep(history ledger.Job) (step int) {
+	for _, a := range history.Attempts {
+		if a.Outcome == ledger.Succeeded {
+			step++
+		}
+	}
+	return step
+}
+
+// prepared is a step that is ready to send, or else the reason why it is not.
+type prepared struct {
+	*Setup
+	step    *plan.Step
+	write   upstreams.Write
+	earlier []Response
+	// instead is what comes of the attempt if write has no target.
+	instead result
+}
+
+// prepare builds the job's next step. It fails only if the job is no longer this replica's.
+func (r *runner) prepare(todo *submission, history ledger.Job) (p prepared, ok bool) {
+	in := plan.Input{Body: todo.items[r.index]}
+	for _, a := range history.Attempts {
+		var answer Response
+		if a.Outcome != ledger.Succeeded {
+			continue
+		}
+		if !r.untilReadable(r.held, func(ring seal.Ring) (err error) {
+			answer, err = unpackResponse(ring, answerPlace(r.entry, r.index), a.Sealed)
+			return err
+		}) {
+			return p, false
+		}
+		p.earlier = append(p.earlier, answer)
+		in.Answers = append(in.Answers, plan.Answer{Status: answer.Status, Location: answer.Link, ETag: answer.Header["Etag"], Body: answer.Body})
+	}
+	index := nextStep(history)
+	p.Setup, p.step = r.current.Load(), &todo.Plan.Steps[index]
+	upstream := p.upstreamOf(p.step)
+	if upstream == nil {
+		// Another replica's config, or this one's next, may have it.
+		p.instead = result{Response: problem(http.StatusBadGateway, fmt.Sprintf("The upstream %s is not configured.", p.step.Upstream)), outcome: ledger.Unsent}
+		return p, true
+	}
+	call, err := todo.Plan.Build(index, in)
+	if err == nil {
+		p.write.Target, err = upstream.Target(call.Reference)
+	}
+	if err != nil {
+		p.instead = result{Response: refusal(err), outcome: ledger.Failed}
+		return p, true
+	}
+	key := todo.Key
+	if key == "" {
+		key = short(seal.Digest("step", jobID(r.entry, r.head, r.index), strconv.Itoa(index)))
+	}
+	call.Header.Set("Idempotency-Key", key)
+	// It is not marked repeatable: every try is to be an attempt in the history.
+	p.write.Method, p.write.Header, p.write.Body, p.write.Timeout = p.step.Method, call.Header, call.Body, p.step.Timeout()
+	return p, true
+}
+
+// upstreamOf finds a step's upstream by name, or by address if it has been renamed.
+// A job never calls an address that the config no longer has.
+func (u *Setup) upstreamOf(step *plan.Step) *upstreams.Upstream {
+	if named := u.set.Named(step.Upstream); named != nil {
+		return named
+	}
+	all := u.set.All()
+	if i := slices.IndexFunc(all, func(other *upstreams.Upstream) bool { return other.URL.String() == step.Base }); i >= 0 {
+		return all[i]
+	}
+	return nil
+}
+
+// attempt makes one try at the next step. Once begun, it outlasts a rebalance.
+func (r *runner) attempt(todo *submission, history ledger.Job) {
+	p, ok := r.prepare(todo, history)
+	if !ok {
+		return
+	}
+	if upstream := p.write.Target.Upstream; upstream != nil {
+		lane := p.lanes[upstream.Name]
+		select {
+		case lane <- struct{}{}:
+			defer func() { <-lane }()
+		case <-r.held.Done():
+		}
+		// The wait may have been long.
+		if r.held.Err() != nil || p.Setup != r.current.Load() {
+			return
+		}
+	}
+
+	now, number := time.Now(), len(history.Attempts)
+	begin := ledger.Record{
+		Kind: ledger.Begin, Claim: r.entry.Claim, Job: r.index, Attempt: number, Step: nextStep(history), By: rand.Text(),
+		At: ledger.At(now), Until: ledger.At(now.Add(beginSlack + p.step.Timeout())),
+	}
+	r.sending.Store(begin.By, nil)
+	defer r.sending.Delete(begin.By)
+	if !r.record(r.entry.Slot, r.entry.Expires, begin) {
+		return
+	}
+	history = r.entry.Job(r.index)
+	if len(history.Attempts) != number+1 || history.Last().By != begin.By || history.Last().Ended != 0 {
+		return
+	}
+
+	outcome := p.instead
+	switch {
+	case p.write.Target.Upstream == nil:
+	case time.Until(begin.Until.Time()) < p.step.Timeout()/2:
+		outcome = result{Response: unavailable("Kafka was too slow to record the attempt in time."), outcome: ledger.Unsent}
+	default:
+		sending, cancel := context.WithDeadline(r.life, begin.Until.Time())
+		outcome = p.pass(upstreams.WithRequestID(sending, "job-"+r.entry.Claim+"-"+strconv.Itoa(r.index)), p.write)
+		cancel()
+	}
+	r.conclude(todo, history, p, outcome)
+}
+
+// outwait waits for the End of an attempt that another runner began, and writes
+// that End itself if none can be coming.
+func (r *runner) outwait(todo *submission, history ledger.Job, changed <-chan struct{}) {
+	last := history.Last()
+	// Even an overdue sender gets its grace, since Kafka may only just have come back.
+	await(r.held, changed, max(time.Until(last.Until.Time()), 0)+recordGrace)
+	latest := r.entry.Job(r.index)
+	if _, alive := r.sending.Load(last.By); alive || r.held.Err() != nil || latest.Attempts[len(history.Attempts)-1].Ended != 0 {
+		return
+	}
+	p, ok := r.prepare(todo, history)
+	if !ok {
+		return
+	}
+	lost := result{Response: problem(http.StatusBadGateway, "The replica that was sending this step stopped.").inDoubt(), outcome: ledger.Unknown}
+	if p.write.Target.Upstream != nil {
+		lost.changes = p.changes(p.step.Method, p.write.Target, upstreams.Answer{})
+	}
+	r.conclude(todo, history, p, lost)
+}
+
+// conclude announces and records the end of the history's last attempt.
+func (r *runner) conclude(todo *submission, history ledger.Job, p prepared, outcome result) {
+	r.outbox.add(outcome.changes)()
+	now := time.Now()
+	end := ledger.Record{
+		Kind: ledger.End, Claim: r.entry.Claim, Job: r.index, Attempt: len(history.Attempts) - 1, At: ledger.At(now),
+		Ending: judge(&todo.work, history, outcome, now), Changes: outcome.changes,
+	}
+	answer := outcome.Response
+	switch {
+	case end.Final == ledger.Succeeded:
+		answer = append(p.earlier, answer)[todo.Plan.Result]
+	case end.Final == ledger.Unknown && outcome.outcome != ledger.Unknown:
+		answer = answer.inDoubt()
+	case end.Final == ledger.Failed && len(p.earlier) > 0:
+		delete(answer.Header, outcomeHeader) // only this step was unsent, not the whole write
+	}
+	if end.RetryAt == 0 && !r.untilReadable(r.life, func(ring seal.Ring) error {
+		if len(ring) == 0 {
+			return seal.ErrNoKey
+		}
+		end.Sealed = packResponse(ring, answerPlace(r.entry, r.index), answer)
+		return nil
+	}) {
+		return
+	}
+	if r.record(r.entry.Slot, r.entry.Expires, end) {
+		r.metrics.concluded(p.step.Upstream, end.Ending)
+	}
+}
