@@ -19,6 +19,8 @@ type cli struct {
 	Serve   serveCommand   `cmd:"" help:"Run the façade."`
 	Check   checkCommand   `cmd:"" help:"Check a config file."`
 	Explain explainCommand `cmd:"" help:"Show the fetches behind a page."`
+	OpenAPI openAPICommand `cmd:"" name:"openapi" help:"Print the OpenAPI document of a config file."`
+	Schema  schemaCommand  `cmd:"" help:"Print the JSON Schema of config files, for editors."`
 	Notify  notifyCommand  `cmd:"" help:"Announce that a resource has changed."`
 	Bus     busCommand     `cmd:"" help:"Run the HTTP bus, for services without a Kafka client."`
 	Health  healthCommand  `cmd:"" help:"Exit with 0 if a URL answers 2xx, for health checks."`

@@ -100,7 +100,7 @@ func (b busCommand) Run(ctx context.Context) error {
 }
 
 type demoCommand struct {
-	Port     int           `help:"The façade's port; the admin port and the bus take the next two. 0 picks free ones." default:"8080"`
+	Port     int           `help:"The façade's port; the admin port, the bus and the shop page take the next three. 0 picks free ones." default:"8080"`
 	ShopPort int           `help:"The first of the shop's three ports. 0 picks free ones." default:"9001"`
 	Latency  time.Duration `help:"How long the shop takes to answer." default:"50ms"`
 }

@@ -28,7 +28,7 @@ type Node struct {
 	Merge       bool              `yaml:"merge" doc:"splice this node's fields into its parent"`
 	Batch       *Batch            `yaml:"batch" doc:"one lookup for all of an array's elements"`
 	Find        Ordered[string]   `yaml:"find" doc:"the first element whose paths equal these variables"`
-	Type        TypeHint          `yaml:"type" doc:"the JSON type of a copied value, for the OpenAPI document"`
+	Type        TypeHint          `yaml:"type" doc:"the JSON type of the value, or beside many, next or limit that of its elements, for the OpenAPI document"`
 	Description string            `yaml:"description" doc:"shown in the OpenAPI document"`
 }
 

@@ -1,0 +1,144 @@
+// Draws /status, once a second.
+
+const pollEvery = 1000, historyLength = 60;
+const pageTones = { hit: "hit", rebuilt: "revalidated", miss: "miss", partial: "warn", stale: "stale" };
+const rates = [];
+let previous;
+
+const requestsIn = (outcomes) => sum(Object.values(outcomes));
+const pagesIn = (outcomes) => sum(Object.keys(pageTones).map((name) => outcomes[name]));
+const clock = (time) => new Date(time).toLocaleTimeString("en-GB");
+const segment = (tone, part, whole) => styled(el("span", tone), { width: share(part, whole) });
+
+// A hit is a page for which no upstream was asked.
+function hitRate(outcomes) {
+  const pages = pagesIn(outcomes);
+  return pages ? `${Math.floor(1000 * (outcomes.hit + outcomes.rebuilt) / pages) / 10}%` : "–";
+}
+
+function drawHitRate(endpoints) {
+  const total = Object.fromEntries(Object.keys(pageTones).map((name) => [name, sum(endpoints.map(([, outcomes]) => outcomes[name]))]));
+  const seen = Object.entries(total).filter(([, n]) => n > 0);
+  show("hit-rate", hitRate(total), el("small", "", " since start"));
+  show("outcomes", ...seen.map(([name, n]) => segment(pageTones[name], n, pagesIn(total))));
+  show("hit-note", seen.map(([name, n]) => `${count(n)} ${name}`).join(" · ") || "No page has been asked for.");
+}
+
+function drawRate(status) {
+  const now = { started: status.started, at: performance.now(), requests: sum(Object.values(status.requests).map(requestsIn)) };
+  if (previous?.started === now.started) rates.push(1000 * (now.requests - previous.requests) / (now.at - previous.at));
+  rates.splice(0, rates.length - historyLength);
+  previous = now;
+  show("rate", rates.length ? count(rates.at(-1)) : "–", el("small", "", " a second"));
+  show("history", ...rates.map((rate) => styled(el("span", ""), { height: share(rate, Math.max(...rates)) })));
+  show("rate-note", `${counted(status.listeners, "live listener")} · ${count(status.waiting)} waiting`);
+}
+
+function drawMemory({ size, used, entries, dropped }) {
+  show("memory", ...(size ? [bytes(used), el("small", "", ` of ${bytes(size)}`)] : ["Off"]));
+  show("memory-meter", segment("accent", used, size));
+  show("memory-note", `${counted(entries, "entry", "entries")} · ${count(dropped)} pushed out`);
+}
+
+function drawLease(lease) {
+  if (!lease.kafka) {
+    show("lease", "Local");
+    show("lease-meter");
+    show("lease-note", "No Kafka: events come by POST /events.");
+    return;
+  }
+  const tone = lease.held ? "good" : "bad";
+  const age = `${duration(1000 * lease.age_seconds)} of ${duration(1000 * lease.max_lag_seconds)}`;
+  show("lease", el("span", `figure ${tone}`, lease.held ? "Held" : "Lost"), el("small", "", ` ${age}`));
+  show("lease-meter", segment(tone, lease.age_seconds, lease.max_lag_seconds));
+  show("lease-note", `${counted(lease.lag, "record")} behind · ${counted(lease.partitions, "partition")} · ${counted(lease.gaps, "gap")}`);
+}
+
+function upstreamState(upstream) {
+  if (upstream.tripped) return pill("bad", "breaker open");
+  if (upstream.waiting > 0) return pill("warn", "queueing");
+  return upstream.latency_ms > 0 ? pill("good", "in use") : pill("plain", "idle");
+}
+
+function drawUpstreams(upstreams) {
+  show("upstreams", table(upstreams, "", [
+    ["Name", "mono", (u) => u.name],
+    ["State", "", upstreamState],
+    ["Kept by", "quiet", (u) => u.notified ? "notifications" : "Cache-Control"],
+    ["Latency", "number", (u) => u.latency_ms > 0 ? duration(u.latency_ms) : "–"],
+    ["Active", "number", (u) => count(u.active)],
+    ["Queued", "number", (u) => count(u.waiting)],
+  ]));
+}
+
+function drawEndpoints(endpoints) {
+  show("endpoints", table(endpoints, "", [
+    ["Endpoint", "mono long", ([name]) => name],
+    ["Requests", "number", ([, o]) => count(requestsIn(o))],
+    ["Hit rate", "number", ([, o]) => hitRate(o)],
+    ["4xx", "number", ([, o]) => count(o.refused)],
+    ["5xx", "number", ([, o]) => o.shed + o.failed ? pill("bad", count(o.shed + o.failed)) : "0"],
+  ]));
+  const pages = endpoints.filter(([name]) => name.startsWith("GET "));
+  show("pages", ...pages.map(([name]) => new Option("", name.slice("GET ".length))));
+}
+
+const eventTones = { create: "good", update: "accent", delete: "bad" };
+
+function drawEvents({ applied, unmatched, skipped, latest }) {
+  show("event-counts", `${count(applied)} applied · ${count(unmatched)} unmatched · ${count(skipped)} skipped`);
+  show("events", table(latest, "No notification has arrived yet.", [
+    ["Time", "quiet", (e) => clock(e.time)],
+    ["Type", "", (e) => pill(eventTones[e.type] ?? "plain", e.type)],
+    ["URL", "mono long", (e) => e.url],
+    ["", "", (e) => e.matched ? "" : pill("warn", "no upstream")],
+  ]));
+}
+
+function drawFindings({ findings, upstreams }) {
+  show("audit-counts", `${count(sum(upstreams.map((u) => u.audited)))} checked · ${count(sum(upstreams.map((u) => u.missed)))} unannounced`);
+  show("findings", table((findings ?? []).toReversed(), "No upstream has been caught changing without a notification.", [
+    ["Time", "quiet", (f) => clock(f.time)],
+    ["Upstream", "", (f) => pill("warn", f.upstream)],
+    ["Changed without a notification", "mono long", (f) => f.path],
+  ]));
+}
+
+function troubles({ lease, upstreams, reload_problem }) {
+  return [
+    lease.kafka && !lease.held && `The lease is lost, so kept answers are checked with their upstreams. ${lease.problem ?? ""}`,
+    reload_problem && `The last reload was refused, and the old config goes on.\n${reload_problem}`,
+    ...upstreams.map((u) => u.tripped && `Calls to ${u.name} are failing, and its breaker is open.`),
+  ].filter(Boolean);
+}
+
+function drawHealth(label, tone, messages) {
+  show("health", pill(tone, label));
+  show("alerts", ...messages.map((message) => el("p", tone, message)));
+}
+
+function draw(status) {
+  const endpoints = Object.entries(status.requests).filter(([name]) => name !== "other");
+  const messages = troubles(status);
+  show("replica", `${status.listen} · ${status.version} · up ${duration(Math.max(Date.now() - new Date(status.started), 0))}`);
+  drawHealth(...(messages.length ? ["Needs attention", "warn"] : ["Running", "good"]), messages);
+  drawHitRate(endpoints);
+  drawRate(status);
+  drawMemory(status.cache);
+  drawLease(status.lease);
+  drawUpstreams(status.upstreams);
+  drawEndpoints(endpoints);
+  drawEvents(status.events);
+  drawFindings(status);
+}
+
+async function poll() {
+  const status = await ask("status", { patience: 5000 }).catch((error) => {
+    drawHealth("No answer", "bad", [`The admin port does not answer, so these figures are old. ${error.message}`]);
+  });
+  setTimeout(poll, pollEvery);
+  document.body.classList.toggle("offline", !status);
+  if (status) draw(status);
+}
+
+poll();

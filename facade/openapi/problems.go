@@ -1,0 +1,62 @@
+package openapi
+
+import (
+	"net/http"
+	"slices"
+	"strconv"
+
+	"github.com/portico-bff/portico/facade/problem"
+)
+
+var problemCauses = map[int]string{
+	http.StatusBadRequest:         "A parameter is missing or malformed.",
+	http.StatusUnauthorized:       "The token is missing, expired or refused.",
+	http.StatusForbidden:          "The caller may not see this.",
+	http.StatusNotFound:           "There is no such resource.",
+	http.StatusNotAcceptable:      "Accept or Accept-Encoding rules out every form of the page.",
+	http.StatusGone:               "The resource has been deleted.",
+	http.StatusPreconditionFailed: "If-Match does not name the current ETag.",
+	http.StatusTooManyRequests:    "The caller has sent too many requests.",
+	http.StatusBadGateway:         "A service that the page needs failed.",
+	http.StatusServiceUnavailable: "Portico or a service is overloaded or out of reach.",
+	http.StatusGatewayTimeout:     "A service that the page needs took too long.",
+}
+
+// addProblems lists these errors of a read, and a default for all others.
+func (b *builder) addProblems(op *operation, statuses ...int) {
+	if b.config.RateLimit != nil {
+		statuses = slices.Sorted(slices.Values(append(statuses, http.StatusTooManyRequests)))
+	}
+	for _, status := range statuses {
+		op.Responses.Add(strconv.Itoa(status), b.shared(camel(http.StatusText(status)), b.problem(status, problemCauses[status])))
+	}
+	b.addDefault(op)
+}
+
+func (b *builder) addDefault(op *operation) {
+	op.Responses.Add("default", b.shared("OtherProblem", b.problem(0, "Any other error.")))
+}
+
+func (b *builder) shared(name string, r response) response {
+	return response{Ref: component(&b.Components.Responses, "responses", name, r)}
+}
+
+func (b *builder) problem(status int, cause string) response {
+	headers := []string{"Cache-Control", "X-Request-Id"}
+	switch status {
+	case http.StatusUnauthorized:
+		headers = append(headers, "WWW-Authenticate")
+	case http.StatusConflict, http.StatusTooManyRequests, http.StatusServiceUnavailable:
+		headers = append(headers, "Retry-After")
+	}
+	return response{Description: cause, Headers: b.headers(headers...), Content: content{problem.ContentType: {b.named("Problem", problemDocument)}}}
+}
+
+var problemDocument = object(
+	member{"type", text.Saying("`about:blank`: the status says what kind of problem it is."), always},
+	member{"title", text, always},
+	member{"status", integer, always},
+	member{"detail", text.Saying("What went wrong, in words for a developer."), always},
+	member{"upstream", text.Saying("The name of the service at fault, if one is."), sometimes},
+	member{"request_id", text.Saying("Finds the request in the logs."), sometimes},
+).Saying("RFC 9457.")
