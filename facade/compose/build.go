@@ -193,7 +193,7 @@ func (w *walk) list(h *hole, s *slot, t *trail) error {
 		elements = elements[:min(len(elements), limit-taken)]
 	}
 	taken += len(elements)
-	goesOn := h.next != nil && taken != limit
+	goesOn := h.next != nil && (limit == 0 || taken < limit)
 
 	s.kids = make([]slot, len(elements), len(elements)+1)
 	for i := range elements {
