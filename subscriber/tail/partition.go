@@ -79,5 +79,6 @@ func (r *Reader) lose(p *partition, why error) {
 	r.opts.Logger.Warn("Kafka records were lost before they were read", "topic", p.Topic, "partition", p.Index, "offset", p.Next, "why", why)
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	*p = partition{Position: wire.Position{Partition: p.Partition}}
+	p.placed, p.provenAt, p.marks = false, time.Time{}, nil
+	p.Next, p.watermark, p.stable = 0, 0, 0
 }

@@ -87,7 +87,8 @@ type Reader struct {
 	handler Handler
 	// pace is how long a fetch waits and how often a proof is checked. An idle
 	// proof is at most three paces old.
-	pace    time.Duration
+	pace time.Duration
+	// timeout is how long a broker may be silent before its connection is replaced.
 	timeout time.Duration
 	wake    chan struct{}
 
@@ -113,7 +114,7 @@ func New(o Options, h Handler) *Reader {
 	r := &Reader{
 		opts: o, handler: h,
 		pace:       min(max(o.MaxLag/8, 5*time.Millisecond), 500*time.Millisecond),
-		timeout:    min(max(o.MaxLag, 3*time.Second), 10*time.Second),
+		timeout:    min(max(o.MaxLag*3/2, time.Second), 10*time.Second),
 		wake:       make(chan struct{}, 1),
 		fetchers:   map[int32]*fetcher{},
 		topics:     map[string]*topic{},
