@@ -46,6 +46,7 @@ func (c *failuresCommand) withoutPhotos(ctx context.Context, r *rig.Rig, fail fu
 		return err
 	}
 	fail(broken.backend.Photos)
+	broken.portico.AwaitSettled()
 
 	var latencies []time.Duration
 	partial := 0

@@ -154,7 +154,14 @@ func newPages(ctx context.Context, portico *rig.Server, products int) (closedloo
 	random := func(buffer []byte, _ int) []byte {
 		return request(buffer, func(int) int { return rand.IntN(shelves) })
 	}
-	return random, warm(ctx, portico, shelves, everyShelfInEveryPosition)
+	if err := warm(ctx, portico, shelves, everyShelfInEveryPosition); err != nil {
+		return nil, err
+	}
+	// The steady state is a full cache, in which each new page pushes an old one out.
+	const cacheSize, productSize = 256 << 20, 500
+	fill := closedloop.Load{Addr: portico.Addr, Connections: coldConnections, Requests: random, Status: http.StatusOK, Count: cacheSize / productSize / products}
+	_, err := closedloop.Run(ctx, fill)
+	return random, err
 }
 
 func (c *pathsCommand) newPage(ctx context.Context, r *rig.Rig) error {
@@ -177,8 +184,8 @@ func (c *pathsCommand) changes(ctx context.Context, r *rig.Rig) error {
 	pages := plainPages("", rig.Pages)
 	quiet, changing := s.contender("quiet", pages), s.contender("500 changes/s", pages)
 	changing.around = func(round func() error) error { return whileChanging(ctx, s.backend, 500, round) }
-	// A change is fetched again when its 2 s of settling end, so both states take that long to reach.
-	quiet.leadIn, changing.leadIn = 2200*time.Millisecond, 2200*time.Millisecond
+	// A change is fetched again when it has settled, so both states take that long to reach.
+	quiet.leadIn, changing.leadIn = rig.Settle, rig.Settle
 	return c.compare(ctx, []*contender{quiet, changing},
 		target{name: "rate, changing / quiet", figure: rate, of: changing, to: quiet, atLeast: 0.7},
 		target{name: "pages per CPU second, changing / quiet", figure: cpu, of: quiet, to: changing})

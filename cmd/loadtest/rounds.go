@@ -3,9 +3,14 @@ package main
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"net/http"
+	"os"
+	"strings"
 	"time"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/portico-bff/portico/cmd/loadtest/closedloop"
 	"github.com/portico-bff/portico/cmd/loadtest/report"
@@ -20,6 +25,7 @@ type roundFlags struct {
 	Rounds      int           `default:"7" help:"How often each server is measured."`
 	Duration    time.Duration `default:"2s" help:"Length of one measurement."`
 	Connections int           `default:"32" help:"Connections, each with one request in flight."`
+	Profiles    string        `type:"existingdir" help:"A folder for a CPU profile of each of Portico's rounds. Profiling costs a little CPU."`
 }
 
 func (f *roundFlags) Validate() error {
@@ -105,7 +111,7 @@ func (f *roundFlags) compare(ctx context.Context, contenders []*contender, targe
 			report.Progress("round %d of %d, %s: %s µs a page, %.0f a second", i+1, f.Rounds, c.name, report.Number(c.rounds[i].cpu), c.rounds[i].rate)
 		}
 	}
-	rows := [][]string{{"median (range)", "CPU µs/page", "pages/s", "p50 ms", "p99 ms", "core busy", "bytes", "shop calls/s"}}
+	rows := [][]string{{"median (range)", "CPU µs/page", "pages/s", "p50 ms", "p99 ms", "core busy", "bytes", "most shop calls/s"}}
 	for _, c := range contenders {
 		median := func(format string, of figure) string { return fmt.Sprintf(format, c.spread(of).Median) }
 		rows = append(rows, []string{
@@ -113,7 +119,7 @@ func (f *roundFlags) compare(ctx context.Context, contenders []*contender, targe
 			c.spread(func(r round) float64 { return r.p50 }).String(), c.spread(func(r round) float64 { return r.p99 }).String(),
 			median("%.0f%%", func(r round) float64 { return r.busy }),
 			median("%.0f", func(r round) float64 { return r.size }),
-			median("%.0f", func(r round) float64 { return r.calls }),
+			fmt.Sprintf("%.0f", c.spread(func(r round) float64 { return r.calls }).Max),
 		})
 	}
 	report.Table(rows)
@@ -141,12 +147,13 @@ func (f *roundFlags) measure(ctx context.Context, c *contender) error {
 		return err
 	}
 	reads := c.backend.Reads()
-	result, err := closedloop.Run(ctx, load)
-	if err != nil {
-		return err
+	var profiling errgroup.Group
+	if f.Profiles != "" && c.server.Admin != "" {
+		profiling.Go(func() error { return f.profile(c) })
 	}
-	after, err := c.server.Usage()
-	if err != nil {
+	result, err := closedloop.Run(ctx, load)
+	after, usageErr := c.server.Usage()
+	if err := errors.Join(err, usageErr, profiling.Wait()); err != nil {
 		return err
 	}
 	used, pages, seconds := after.CPU-before.CPU, float64(len(result.Latencies)), result.Elapsed.Seconds()
@@ -159,4 +166,19 @@ func (f *roundFlags) measure(ctx context.Context, c *contender) error {
 		busy: 100 * used.Seconds() / seconds, size: float64(result.Bytes) / pages, calls: float64(c.backend.Reads()-reads) / seconds,
 	})
 	return nil
+}
+
+// profile saves Portico's CPU profile of the coming round, in whole seconds.
+func (f *roundFlags) profile(c *contender) error {
+	profile, err := rig.Get(fmt.Sprintf("%s/debug/pprof/profile?seconds=%d", c.server.Admin, max(f.Duration/time.Second, 1)))
+	if err != nil {
+		return err
+	}
+	name := strings.Join(strings.FieldsFunc(c.name, func(r rune) bool { return strings.ContainsRune(" ,/", r) }), "-")
+	file, err := os.CreateTemp(f.Profiles, fmt.Sprintf("%s.round-%d.*.prof", name, len(c.rounds)+1))
+	if err != nil {
+		return err
+	}
+	_, err = file.Write(profile.Body)
+	return errors.Join(err, file.Close())
 }

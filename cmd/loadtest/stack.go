@@ -67,6 +67,7 @@ func plainPages(prefix string, pages int, headers ...string) closedloop.Requests
 // warm sends count requests, one at a time so that even large pages stay within Portico's bounds. It sends
 // them twice, since a page in use is one that has been asked for again.
 func warm(ctx context.Context, server *rig.Server, count int, requests closedloop.Requests) error {
+	server.AwaitSettled()
 	twice := func(buffer []byte, n int) []byte { return requests(buffer, n%count) }
 	_, err := closedloop.Run(ctx, closedloop.Load{Addr: server.Addr, Connections: 1, Requests: twice, Status: http.StatusOK, Count: 2 * count})
 	return err

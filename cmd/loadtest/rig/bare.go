@@ -14,8 +14,8 @@ import (
 
 // Portico's buffer sizes, so that both servers need the same number of reads and writes.
 const (
-	readBufferSize  = 16 << 10
-	writeBufferSize = 64 << 10
+	readBufferSize  = 20 << 10
+	writeBufferSize = 32 << 10
 )
 
 // These go before a PagePath to choose another of Bare's handlers.

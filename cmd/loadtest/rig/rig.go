@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strconv"
 	"text/template"
+	"time"
 
 	"github.com/portico-bff/portico/bus"
 	"github.com/portico-bff/portico/bus/cluster"
@@ -21,6 +22,10 @@ import (
 )
 
 const topic = "changes"
+
+// Settle is a little more than Portico's default settle: how long what it fetches just after a
+// notification, or just after starting, is kept.
+const Settle = 2200 * time.Millisecond
 
 var (
 	//go:embed portico.yaml varnish.vcl nginx.conf
@@ -109,7 +114,12 @@ type Server struct {
 	*process.Process
 	Addr  string // host:port
 	Admin string // the URL of Portico's admin port
+
+	ready time.Time
 }
+
+// AwaitSettled waits until a Portico has run long enough to keep what it fetches.
+func (s *Server) AwaitSettled() { time.Sleep(Settle - time.Since(s.ready)) }
 
 // URL is the server's URL for a path.
 func (s *Server) URL(path string) string { return "http://" + s.Addr + path }
@@ -139,7 +149,9 @@ func (r *Rig) Portico(backend *Backend, settings Settings) (*Server, error) {
 		return nil, err
 	}
 	server.Admin = "http://" + addrs[1]
-	return server, server.WaitLease(server.Admin)
+	err = server.WaitLease(server.Admin)
+	server.ready = time.Now()
+	return server, err
 }
 
 // configValues is what the config templates can use.
