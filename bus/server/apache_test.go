@@ -2,6 +2,7 @@ package server_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -86,13 +87,40 @@ func (h *hook) deliveries() (n int) {
 	return n
 }
 
-func TestApacheKafkaLosesNoAcknowledgedEvent(t *testing.T) {
+func startApache(t *testing.T, brokers int) *apache.Kafka {
 	if !apache.Available() {
 		t.Skip("needs Apache Kafka: export PORTICO_KAFKA_LIBS=$(.ci/kafka)")
 	}
-	const total = 100_000
-	kafka := must(apache.Start(broker.Options{}))
+	kafka := must(apache.Start(broker.Options{Brokers: brokers}))
 	t.Cleanup(kafka.Close)
+	return kafka
+}
+
+func TestApacheKafkaLosesABroker(t *testing.T) {
+	const total = 10_000
+	kafka, w := startApache(t, 3), newHooks(t)
+	w.cluster.Brokers = kafka.Addrs()
+	root, h := w.startBus().root, w.newHook("a")
+	root.subscribe(h, `"topics":["items"],"timeout":0`)
+
+	var f flood
+	f.start(t.Context(), []client{root}, total)
+	t.Cleanup(f.publishers.Wait)
+	f.reach(t, 2000)
+	h.awaitAttempts(1)
+	kafka.KillBroker(1)
+	f.reach(t, 5000) // on the other two
+	if err := errors.Join(kafka.Restart(), kafka.MoveLeaders(topic)); err != nil {
+		t.Fatal(err)
+	}
+	f.reach(t, total)
+	eventually(t, "every event arrives", func() bool { return len(h.events()) == total })
+	checkOrder(t, h.events())
+}
+
+func TestApacheKafkaLosesNoAcknowledgedEvent(t *testing.T) {
+	const total = 100_000
+	kafka := startApache(t, 1)
 	w, addrs := newHooks(t), must(process.FreeAddrs(2))
 	a, b := w.startProcess(addrs[0], kafka.Addrs()), w.startProcess(addrs[1], kafka.Addrs())
 	root := client{t, "http://" + addrs[0], rootToken}

@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"strings"
 	"time"
@@ -76,7 +77,9 @@ func (s *server) serve(ctx context.Context) error {
 		s.opts.Logger.Warn("some connections were still open at shutdown", "error", err)
 	}
 	_ = listener.Close() // for a shutdown that came before Fiber began to serve
-	<-stopped
+	if err := <-stopped; !errors.Is(err, net.ErrClosed) {
+		return err
+	}
 	return nil
 }
 
