@@ -1,0 +1,180 @@
+package compose_test
+
+import (
+	"encoding/json"
+	"flag"
+	"fmt"
+	"math/rand/v2"
+	"net/http"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/tidwall/pretty"
+
+	"github.com/portico-bff/portico/fixtures/scene"
+)
+
+var seeds = flag.Uint64("seeds", 12, "random worlds to compare with the reference")
+
+const (
+	worldSize = 10
+	// worldPages is how many of the documents are always objects.
+	worldPages = 3
+)
+
+// dice makes documents, and nodes that read them.
+type dice struct {
+	*rand.Rand
+	fields int
+}
+
+func oneOf[T any](d *dice, options ...T) T { return options[d.IntN(len(options))] }
+
+func (d *dice) some(element func() any) any {
+	elements := make([]any, d.IntN(4))
+	for i := range elements {
+		elements[i] = element()
+	}
+	return elements
+}
+
+func (d *dice) id() any { return json.Number(fmt.Sprint(d.IntN(worldSize))) }
+
+func (d *dice) link() any {
+	uri := fmt.Sprint("/d/", d.id())
+	return oneOf[any](d, uri, uri, object{"href": uri}, nil)
+}
+
+func (d *dice) scalar() any {
+	return oneOf[any](d, nil, true, "", `{"v":1}`, "a, [b] {", `é\"`, json.Number("1.50"), json.Number("9007199254740993"))
+}
+
+func (d *dice) object(depth int) object {
+	members := object{"v": d.scalar(), "id": d.id(), "ids": d.some(d.id), "link": d.link(), "links": d.some(d.link)}
+	if depth > 0 {
+		members["child"] = oneOf[any](d, d.object(depth-1), d.object(depth-1), d.scalar())
+		members["rows"] = d.some(func() any { return oneOf[any](d, d.object(depth-1), d.object(depth-1), d.object(0), d.scalar()) })
+		members["next"] = oneOf[any](d, nil, "/more/1", "/more/2")
+	}
+	delete(members, oneOf(d, "v", "id", "ids", "link", "links", "child", "rows", "next"))
+	return members
+}
+
+func (d *dice) document(id int) any {
+	document := d.object(2)
+	document["id"] = json.Number(fmt.Sprint(id))
+	if id < worldPages {
+		return document
+	}
+	return oneOf[any](d, document, document, document, document, d.some(func() any { return d.object(1) }), moved("/d/0"), status(204), status(404), status(503))
+}
+
+// shape names fields in ascending order, which is how the reference's maps are encoded.
+func (d *dice) shape(depth int) *shape {
+	s, id := &shape{}, map[string]string{"id": "id"}
+	switch kind := d.IntN(10); {
+	case depth == 0 || kind == 0:
+		return &shape{Copy: oneOf(d, "v", "id", "ids", "child", "@this", "$root.v", "nope")}
+	case kind <= 3:
+		s.Follow, s.At = oneOf(d, "link", "links", "$root.link"), oneOf(d, "", "", "rows", "child", "@this")
+	case kind == 4:
+		s.Get, s.Vars, s.At = "api:/d/{id}", id, oneOf(d, "", "", "rows")
+	case kind == 5:
+		s.Get, s.At, s.Vars = "api:/d{?id*}", "items", map[string]string{"id": oneOf(d, "id", "ids")}
+		s.Batch = map[string]string{"var": "id", "key": "id", "max": oneOf(d, "2", "50")}
+	case kind == 6:
+		s.Get, s.At, s.Vars, s.Find = oneOf(d, "", "api:/d/1"), oneOf(d, "rows", "$root.rows"), id, id
+	case kind == 7:
+		return &shape{At: oneOf(d, "rows", "child"), Next: "next", Limit: d.IntN(6)}
+	case kind == 8:
+		s.At = oneOf(d, "rows", "child", "@this")
+	}
+	s.Optional = s.Get+s.Follow != "" && d.IntN(5) > 0
+	if s.Merge = d.IntN(4) == 0; !s.Merge && s.Get+s.Follow+s.At != "" {
+		s.Many, s.Limit = d.IntN(4) == 0, oneOf(d, 0, 0, 1, 2)
+	}
+	if s.Merge || s.Get+s.Follow+s.At == "" || d.IntN(5) > 0 {
+		d.addFields(s, depth-1)
+	}
+	return s
+}
+
+func (d *dice) addFields(s *shape, depth int) {
+	s.Fields = map[string]*shape{}
+	for range 1 + d.IntN(3) {
+		d.fields++
+		name := fmt.Sprintf("f%05d", d.fields)
+		s.Fields[name] = d.shape(depth)
+	}
+}
+
+// serveWorld answers from world, which mu guards, with white space that a page must not keep.
+func serveWorld(origin *scene.Origin, world map[string]any, mu *sync.Mutex) {
+	handler := func(w http.ResponseWriter, r *http.Request) {
+		mu.Lock()
+		defer mu.Unlock()
+		switch document := world[r.URL.Path].(type) {
+		case status:
+			w.WriteHeader(int(document))
+		case moved:
+			http.Redirect(w, r, string(document), http.StatusFound)
+		case nil:
+			var items []object
+			for _, id := range r.URL.Query()["id"] {
+				if element, ok := world["/d/"+id].(object); ok {
+					items = append(items, element)
+				}
+			}
+			scene.WriteJSON(w, r, encode(object{"items": items}))
+		default:
+			scene.WriteJSON(w, r, string(pretty.Pretty([]byte(encode(document)))))
+		}
+	}
+	origin.Handle("/d", handler)
+	for uri := range world {
+		origin.Handle(uri, handler)
+	}
+}
+
+func TestRandomPagesEqualTheReference(t *testing.T) {
+	for seed := range *seeds {
+		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
+			t.Parallel()
+			d := &dice{Rand: rand.New(rand.NewPCG(seed, 1))}
+			first, last := d.object(1), d.object(1)
+			first["next"], last["next"] = "/more/2", nil
+			world := map[string]any{"/more/1": first, "/more/2": last}
+			for id := range worldSize {
+				world[fmt.Sprint("/d/", id)] = d.document(id)
+			}
+			roots, endpoints := make([]*shape, 25), make([]string, 25)
+			for i := range roots {
+				roots[i] = &shape{Get: fmt.Sprint("api:/d/", d.IntN(worldPages))}
+				d.addFields(roots[i], 4)
+				endpoints[i] = fmt.Sprintf("GET /%d: %s", i, encode(roots[i]))
+			}
+			origin, portico := front(t, nil, strings.Replace(overAPI("", endpoints...), "limits: {", "limits: {fetches: 100000, ", 1))
+			var mu sync.Mutex
+			serveWorld(origin, world, &mu)
+
+			naive := reference{world: world}
+			for round := range 4 {
+				for i, root := range roots {
+					want := naive.page(root)
+					for range 2 {
+						got := portico.Get(fmt.Sprint("/", i))
+						if want == "" && got.Status != badGateway || want != "" && (got.Body != want || !json.Valid([]byte(got.Body))) {
+							t.Fatalf("round %d, %s\ngave %d %s\nwant     %s", round, endpoints[i], got.Status, got.Body, want)
+						}
+					}
+				}
+				id := d.IntN(worldSize)
+				mu.Lock()
+				world[fmt.Sprint("/d/", id)] = d.document(id)
+				mu.Unlock()
+				portico.Notify("update", fmt.Sprint(origin.URL, "/d/", id))
+			}
+		})
+	}
+}
