@@ -5,14 +5,15 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 
+	stduritemplate "github.com/std-uritemplate/std-uritemplate/go/v2"
 	"github.com/tidwall/gjson"
 
 	"github.com/portico-bff/portico/bus"
 	"github.com/portico-bff/portico/subscriber/tail"
-	"github.com/portico-bff/portico/upstreams/uri"
 )
 
 const (
@@ -48,25 +49,26 @@ func (m Mapping) Validate() error {
 }
 
 type mapping struct {
-	template *uri.Template
+	template string
 	names    []string
 	paths    [][]string // for each of names
 	kind     []string
 }
 
 func (m Mapping) compile() (*mapping, error) {
-	template, err := uri.ParseTemplate(m.URL)
+	_, err := stduritemplate.Expand(m.URL, nil)
 	if err != nil {
-		return nil, fmt.Errorf("url: %w", err)
+		return nil, fmt.Errorf("url is not an RFC 6570 template: %w", err)
 	}
-	c := &mapping{template: template, names: slices.Sorted(maps.Keys(m.Vars))}
-	for _, v := range template.Variables {
-		if !slices.Contains(c.names, v.Name) {
-			return nil, fmt.Errorf("url uses {%s}: give its path under vars", v.Name)
+	c := &mapping{template: m.URL, names: slices.Sorted(maps.Keys(m.Vars))}
+	used := variables(m.URL)
+	for _, name := range used {
+		if !slices.Contains(c.names, name) {
+			return nil, fmt.Errorf("url uses {%s}: give its path under vars", name)
 		}
 	}
 	for _, name := range c.names {
-		if !slices.ContainsFunc(template.Variables, func(v uri.Variable) bool { return v.Name == name }) {
+		if !slices.Contains(used, name) {
 			return nil, fmt.Errorf("vars has %q, which url does not use", name)
 		}
 		paths, err := alternatives(m.Vars[name])
@@ -87,6 +89,20 @@ func (m Mapping) compile() (*mapping, error) {
 		}
 	}
 	return c, nil
+}
+
+var (
+	expression = regexp.MustCompile(`\{[^}]*\}`)
+	variable   = regexp.MustCompile(`(?:\{[+#./;?&]?|,)([^,:*}]+)`)
+)
+
+func variables(template string) (names []string) {
+	for _, braces := range expression.FindAllString(template, -1) {
+		for _, match := range variable.FindAllStringSubmatch(braces, -1) {
+			names = append(names, match[1])
+		}
+	}
+	return names
 }
 
 func alternatives(text string) (paths []string, err error) {
@@ -148,10 +164,11 @@ func (m *mapping) read(r tail.Record, apply func(bus.Event)) error {
 
 // event fills the template with one value for each of m.names.
 func (m *mapping) event(kind bus.Type, values []string) (bus.Event, error) {
-	url, err := m.template.Expand(func(name string) []string {
-		i := slices.Index(m.names, name)
-		return values[i : i+1]
-	})
+	substitutions := make(stduritemplate.Substitutions, len(values))
+	for i, name := range m.names {
+		substitutions[name] = values[i]
+	}
+	url, err := stduritemplate.Expand(m.template, substitutions)
 	if err != nil {
 		return bus.Event{}, err
 	}

@@ -59,6 +59,11 @@ func TestMappings(t *testing.T) {
 			name: "two variables", mapping: Mapping{URL: "http://shop/p/{a}/{b}", Vars: map[string]string{"a": "a", "b": "b"}},
 			value: `{"a":[1,2],"b":[3,4]}`, want: "update 1/3, update 2/3, update 1/4, update 2/4",
 		},
+		{
+			name: "operators", mapping: Mapping{URL: "http://shop/p{/a:2}{?b,c*}", Vars: map[string]string{"a": "n", "b": "n", "c": "n"}},
+			value: `{"n":123}`, want: "update 12?b=123&c=123",
+		},
+		{name: "broken template", mapping: Mapping{URL: "http://shop/p/{id"}, problem: "not an RFC 6570"},
 		{name: "absent", mapping: debezium, value: `{"op":"t"}`, problem: "no value for {id} at after.id or before.id"},
 		{name: "null", mapping: byID("id", ""), value: `{"id":null}`, problem: "no value"},
 		{name: "object", mapping: byID("id", ""), value: `{"id":{"a":1}}`, problem: "no value"},
