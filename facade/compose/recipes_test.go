@@ -1,0 +1,93 @@
+package compose_test
+
+import (
+	"maps"
+	"os"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/tidwall/pretty"
+
+	"github.com/portico-bff/portico/fixtures/scene"
+)
+
+// services are what each recipe is run against, by heading. A cold page asks for each document once.
+var services = map[string]documents{
+	"HAL": {
+		"/orders?page=1": `{"_links": {"next": {"href": "$API/orders?page=2"}, "curies": [{"name": "shop", "href": "/rels/{rel}", "templated": true}]},` +
+			`"_embedded": {"shop:order": [` +
+			`{"total": 30.50, "_links": {"self": {"href": "/orders/17"}, "shop:customer": {"href": "/customers/7"}, "shop:parcel": {"href": "/parcels/1"}}},` +
+			`{"total": 12, "_links": {"self": {"href": "/orders/18"}, "shop:customer": {"href": "/customers/7{?projection}", "templated": true}}}]}}` +
+			"\nContent-Type: application/hal+json;charset=UTF-8",
+		"/customers/7": `{"name": "Ada"}`,
+		"/parcels/1":   `{"status": "sent"}`,
+	},
+	"JSON:API": {
+		"/articles?include=author,tags&page%5Boffset%5D=10": `{"links": {"next": "$API/articles?include=author,tags&page[offset]=20"},` +
+			`"data": [{"type": "articles", "id": "1", "attributes": {"title": "Oak or ash"}, "relationships": {` +
+			`"author": {"data": {"type": "people", "id": "1"}}, "tags": {"data": [{"type": "tags", "id": "2"}, {"type": "tags", "id": "1"}]},` +
+			`"comments": {"links": {"related": {"href": "$API/articles/1/comments"}}}}}],` +
+			`"included": [{"type": "tags", "id": "1", "attributes": {"label": "tools"}}, {"type": "tags", "id": "2", "attributes": {"label": "wood"}},` +
+			`{"type": "people", "id": "1", "attributes": {"name": "Ada"}}]}` +
+			"\nContent-Type: application/vnd.api+json",
+		"/articles/1/comments":                `{"data": [{"attributes": {"body": "Oak."}}, {"attributes": {"body": "Ash."}}], "links": {"next": "?page[number]=2"}}`,
+		"/articles/1/comments?page[number]=2": `{"data": [{"attributes": {"body": "Elm?"}}, {"attributes": {"body": "No."}}], "links": {"next": "?page[number]=3"}}`,
+	},
+	"Hydra": {
+		"/books?page=2": `{"@context": "/contexts/Book", "@id": "/books", "@type": "hydra:Collection", "hydra:totalItems": 31,` +
+			`"hydra:member": [{"@id": "/books/31", "@type": "Book", "title": "Emma", "author": "/authors/1", "reviews": [{"@id": "/reviews/1"}, "/reviews/2"]}],` +
+			`"hydra:view": {"@id": "/books?page=2", "@type": "hydra:PartialCollectionView", "hydra:previous": "/books?page=1"}}` +
+			"\nContent-Type: application/ld+json; charset=utf-8",
+		"/authors/1": `{"name": "Jane Austen"}`,
+		"/reviews/1": `{"rating": 5}`,
+		"/reviews/2": `{"rating": 3}`,
+	},
+	"URL fields and Link paging": {
+		"/repos/acme/saw/issues?labels=bug%2Cui": `[{"title": "Blunt", "user": {"login": "ada", "url": "$API/users/ada"},` +
+			`"labels_url": "$API/repos/acme/saw/issues/1/labels{/name}", "comments_url": "$API/repos/acme/saw/issues/1/comments"}]` +
+			"\n" + `Link: <$API/repositories/5/issues?labels=bug,ui&page=2>; rel="next", <$API/repositories/5/issues?labels=bug,ui&page=7>; rel="last"`,
+		"/users/ada":                               `{"name": "Ada"}`,
+		"/repos/acme/saw/issues/1/labels":          `[{"name": "bug"}, {"name": "ui"}]`,
+		"/repos/acme/saw/issues/1/comments":        `[{"body": "Same here."}]` + "\n" + `Link: <$API/repositories/5/issues/1/comments?page=2>; rel="next"`,
+		"/repositories/5/issues/1/comments?page=2": `[{"body": "Fixed."}]`,
+	},
+	"Ids without links": {
+		"/orders/17":        `{"customer_id": 7, "lines": [{"product_id": 4, "quantity": 2}, {"product_id": 3, "quantity": 1}], "coupon_ids": ["a", "b"]}`,
+		"/customers/7":      `{"name": "Ada"}`,
+		"/products?ids=4,3": `{"results": [{"id": 3, "name": "Plane"}, {"id": 4, "name": "Saw"}]}`,
+		"/coupons/a":        "!404",
+		"/coupons/b":        `{"code": "SPRING"}`,
+	},
+}
+
+var recipe = regexp.MustCompile("(?s)^([^\n]+)\n.*?```yaml\n(.*?)```.*?`GET (\\S+)` gives.*?```json\n(.*?)```")
+
+func TestRecipesGiveThePagesShown(t *testing.T) {
+	page, err := os.ReadFile("../../docs/recipes.md")
+	if err != nil {
+		t.Fatal(err)
+	}
+	sections := strings.Split(strings.ReplaceAll(string(page), "\r\n", "\n"), "\n## ")[1:]
+	if len(sections) != len(services) {
+		t.Fatalf("the page has %d recipes, and %d have a service here", len(sections), len(services))
+	}
+	for _, section := range sections {
+		parts := recipe.FindStringSubmatch(section)
+		if parts == nil {
+			t.Fatalf("this recipe lacks a config, a request or an answer: %.60s", section)
+		}
+		heading, config, url, want := parts[1], parts[2], parts[3], string(pretty.Ugly([]byte(parts[4])))
+		t.Run(heading, func(t *testing.T) {
+			origin := scene.NewOrigin(t)
+			services[heading].serve(origin)
+			config = "limits: {timeout: 30s}\n" + strings.Replace(config, "${API_URL}", "${API_URL}\n    timeout: 30s", 1)
+			portico := scene.Start(t, config, scene.Env{"API_URL": origin.URL, "API_TOKEN": "t"})
+
+			portico.Get(url).Shows(want)
+			origin.Expect(slices.Collect(maps.Keys(services[heading]))...)
+			portico.Get(url).Shows(want)
+		})
+	}
+}
