@@ -38,6 +38,6 @@ linters:
             - {pkg: github.com/gofiber, desc: Fiber stays at the HTTP edges}
             - {pkg: github.com/valyala/fasthttp, desc: Fiber stays at the HTTP edges}
         kafka:
-          files: [$all, "!$test", "!**/subscriber/**", "!**/bus/**", "!**/cmd/**", "!**/fixtures/**"]
+          files: [$all, "!$test", "!**/subscriber/**", "!**/bus/**", "!**/facade/writes/ledger/**", "!**/cmd/**", "!**/fixtures/**"]
           deny:
             - {pkg: github.com/segmentio/kafka-go, desc: only packages whose job is Kafka use it}

@@ -327,6 +327,7 @@ func (s *Step) complete(k *checker, e *Endpoint) {
 		return
 	}
 	s.Forward = slices.Compact(slices.Sorted(slices.Values(slices.Concat(s.Forward, u.Forward))))
+	s.Forward = slices.DeleteFunc(s.Forward, func(name HeaderName) bool { return slices.Contains(ownWriteHeaders, name) })
 	s.Repeatable = u.Idempotent || s.Send.Method == http.MethodPut || s.Send.Method == http.MethodDelete
 	for _, name := range s.Forward {
 		if upstreams.LooksLikeCredential(string(name)) || slices.Contains(u.Credentials, name) {

@@ -48,9 +48,6 @@ func (w *write) send(ctx context.Context) result {
 
 // pass makes a write, which evicts its target here, and puts the answer in the client's terms.
 func (u *Setup) pass(ctx context.Context, w upstreams.Write) result {
-	if w.Header.Get("Accept") == "" {
-		w.Header.Set("Accept", "application/json, */*")
-	}
 	answer, failure := u.set.Send(ctx, w)
 	if failure == nil && answer.Status >= 500 {
 		// Its body may show what clients should not see.
