@@ -32,7 +32,7 @@ func (f *Facade) Status() metrics.Status {
 	for _, u := range g.set.All() {
 		health := u.Health()
 		s.Upstreams = append(s.Upstreams, metrics.Upstream{
-			Name: u.Name, Notified: u.Notified, Tripped: health.Tripped, Active: health.Active, Waiting: health.Waiting,
+			Name: u.Name, Notified: u.Notified, Tripped: health.Tripped, Failures: health.Failures, Active: health.Active, Waiting: health.Waiting,
 			LatencyMS: float64(health.Latency.Microseconds()) / 1000, Audited: audit.Checked[u.Name], Missed: audit.Missed[u.Name],
 		})
 	}

@@ -28,6 +28,7 @@ type line struct {
 	active, waiting atomic.Int64
 	// latency is a moving average of successful calls, the last at succeededAt.
 	latency, succeededAt atomic.Int64
+	failures             atomic.Uint64
 
 	complain rate.Sometimes
 }
@@ -97,6 +98,8 @@ func (u *Upstream) leave(r *reply, took time.Duration) {
 		average := u.latency.Load()
 		u.latency.Store(average + (int64(took)-average)/16)
 		u.succeededAt.Store(time.Now().UnixNano())
+	} else {
+		u.failures.Add(1)
 	}
 	switch {
 	case u.breaker == nil:
@@ -134,9 +137,11 @@ type Health struct {
 	// Latency is a moving average of the successful calls.
 	Latency time.Duration
 	Tripped bool
+	// Failures counts the calls that the breaker holds against it.
+	Failures uint64
 }
 
 // Health returns the current state.
 func (u *Upstream) Health() Health {
-	return Health{u.active.Load(), u.waiting.Load(), time.Duration(u.latency.Load()), u.tripped.Load()}
+	return Health{u.active.Load(), u.waiting.Load(), time.Duration(u.latency.Load()), u.tripped.Load(), u.failures.Load()}
 }

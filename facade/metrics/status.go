@@ -54,6 +54,7 @@ type Upstream struct {
 	Name      string  `json:"name"`
 	Notified  bool    `json:"notified"`
 	Tripped   bool    `json:"tripped"`
+	Failures  uint64  `json:"failures"`
 	Active    int64   `json:"active"`
 	Waiting   int64   `json:"waiting"`
 	LatencyMS float64 `json:"latency_ms"`
