@@ -125,8 +125,11 @@ func TestTroubleIsShown(t *testing.T) {
 	tab.Open(p.AdminURL)
 	tab.Await("#health", "Running")
 
-	kafka.Close()
 	origin.Status("/items/1", 500)
+	p.Get("/items/1").Is(502)
+	tab.Await("#upstreams", "failing")
+
+	kafka.Close()
 	scene.Eventually(t, "the breaker opens", func() bool { return p.Get("/items/1").Status != 200 && p.Status().Upstreams[0].Tripped })
 	if p.ReloadWith("<b>: 1") == nil {
 		t.Fatal("a bad config was loaded")

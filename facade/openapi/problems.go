@@ -46,8 +46,10 @@ func (b *builder) problem(status int, cause string) response {
 	switch status {
 	case http.StatusUnauthorized:
 		headers = append(headers, "WWW-Authenticate")
-	case http.StatusConflict, http.StatusTooManyRequests, http.StatusServiceUnavailable:
+	case http.StatusConflict, http.StatusTooManyRequests, http.StatusBadGateway, http.StatusServiceUnavailable:
 		headers = append(headers, "Retry-After")
+	case http.StatusPreconditionFailed:
+		headers = append(headers, "ETag", "Cache-Status", "Age", "Vary")
 	}
 	return response{Description: cause, Headers: b.headers(headers...), Content: content{problem.ContentType: {b.named("Problem", problemDocument)}}}
 }

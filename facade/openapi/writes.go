@@ -62,7 +62,9 @@ func (b *builder) addResults(op *operation) {
 	}
 	passedOn := b.shared("WriteResult", response{
 		Description: "The service's answer, as it is.",
-		Headers:     b.headers("ETag", "Location", "Idempotent-Replayed", "Portico-Omitted", "Cache-Control"), Content: anyBody(),
+		Content:     anyBody(),
+		Headers: b.headers("ETag", "Last-Modified", "Location", "Content-Location", "Content-Encoding", "Retry-After",
+			"Idempotent-Replayed", "Portico-Omitted", "Cache-Control"),
 	})
 	op.Responses.Add("2XX", passedOn)
 	op.Responses.Add("3XX", passedOn)

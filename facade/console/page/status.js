@@ -54,8 +54,20 @@ function drawLease(lease) {
   show("lease-note", `${counted(lease.lag, "record")} behind · ${counted(lease.partitions, "partition")} · ${counted(lease.gaps, "gap")}`);
 }
 
+// An upstream counts as failing for this long after its count of failures has grown.
+const failingFor = 10000, failuresSeen = new Map();
+
+function isFailing({ name, failures }) {
+  const seen = failuresSeen.get(name) ?? { failures, until: 0 };
+  if (failures > seen.failures) seen.until = performance.now() + failingFor;
+  failuresSeen.set(name, { failures, until: seen.until });
+  return performance.now() < seen.until;
+}
+
 function upstreamState(upstream) {
+  const failing = isFailing(upstream);
   if (upstream.tripped) return pill("bad", "breaker open");
+  if (failing) return pill("bad", "failing");
   if (upstream.waiting > 0) return pill("warn", "queueing");
   return upstream.latency_ms > 0 ? pill("good", "in use") : pill("plain", "idle");
 }
@@ -64,15 +76,17 @@ function drawUpstreams(upstreams) {
   show("upstreams", table(upstreams, "", [
     ["Name", "mono", (u) => u.name],
     ["State", "", upstreamState],
-    ["Kept by", "quiet", (u) => u.notified ? "notifications" : "Cache-Control"],
+    ["Notified", "", (u) => u.notified ? "yes" : "no"],
     ["Latency", "number", (u) => u.latency_ms > 0 ? duration(u.latency_ms) : "–"],
+    ["Failures", "number", (u) => count(u.failures)],
     ["Active", "number", (u) => count(u.active)],
     ["Queued", "number", (u) => count(u.waiting)],
   ]));
 }
 
 function drawEndpoints(endpoints) {
-  show("endpoints", table(endpoints, "", [
+  const busiestFirst = endpoints.toSorted(([, a], [, b]) => requestsIn(b) - requestsIn(a));
+  show("endpoints", table(busiestFirst, "", [
     ["Endpoint", "mono long", ([name]) => name],
     ["Requests", "number", ([, o]) => count(requestsIn(o))],
     ["Hit rate", "number", ([, o]) => hitRate(o)],
