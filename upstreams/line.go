@@ -3,6 +3,7 @@ package upstreams
 import (
 	"context"
 	"log/slog"
+	"math"
 	"net"
 	"net/http"
 	"sync/atomic"
@@ -28,7 +29,7 @@ type line struct {
 	active, waiting atomic.Int64
 	// latency is a moving average of successful calls, the last at succeededAt.
 	latency, succeededAt atomic.Int64
-	failures             atomic.Uint64
+	successes, failures  atomic.Uint64
 
 	complain rate.Sometimes
 }
@@ -98,6 +99,7 @@ func (u *Upstream) leave(r *reply, took time.Duration) {
 		average := u.latency.Load()
 		u.latency.Store(average + (int64(took)-average)/16)
 		u.succeededAt.Store(time.Now().UnixNano())
+		u.successes.Add(1)
 	} else {
 		u.failures.Add(1)
 	}
@@ -143,5 +145,7 @@ type Health struct {
 
 // Health returns the current state.
 func (u *Upstream) Health() Health {
-	return Health{u.active.Load(), u.waiting.Load(), time.Duration(u.latency.Load()), u.tripped.Load(), u.failures.Load()}
+	// The average starts at zero, so after n calls it has reached only this share of the truth.
+	reached := 1 - math.Pow(15.0/16, float64(max(u.successes.Load(), 1)))
+	return Health{u.active.Load(), u.waiting.Load(), time.Duration(float64(u.latency.Load()) / reached), u.tripped.Load(), u.failures.Load()}
 }
