@@ -38,7 +38,7 @@ func (c *Config) check(k *checker) {
 		"pages": int64(l.Pages), "streams": int64(l.Streams), "read": int64(l.Read.Duration),
 	})
 	if l.InFlight <= l.Body {
-		k.add(l.line("in_flight"), "in_flight must be larger than body")
+		k.add(max(l.line("in_flight"), l.line("body")), "in_flight must be larger than body; raise in_flight")
 	}
 	if c.RateLimit != nil {
 		if c.RateLimit.Rate == 0 {

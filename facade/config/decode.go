@@ -93,7 +93,7 @@ func decode(t *tree, v reflect.Value, p *problems) {
 		v = v.Elem()
 	}
 	if t.kind == null {
-		p.add(t.line, "%s has no value; give it one, check the indentation below it, or remove it", t.key)
+		p.add(t.line, "%s has no value; give it one, check the indentation below it, or remove it; a value that starts with # needs quotes", t.key)
 		return
 	}
 	switch target := v.Addr().Interface().(type) {
@@ -185,7 +185,11 @@ func decodeSection(t *tree, v reflect.Value, p *problems) {
 			decode(child, v.FieldByIndex(fields[i].Index), p)
 		} else {
 			misspelt = true
-			p.add(child.line, "unknown key %q; %s", child.key, suggest(child.key, names))
+			mend := suggest(child.key, names)
+			if slices.Contains(names, "fields") && !strings.HasSuffix(mend, "?") {
+				mend = "put an output name under fields, or " + mend
+			}
+			p.add(child.line, "unknown key %q; %s", child.key, mend)
 		}
 	}
 	for i, field := range fields {

@@ -50,6 +50,8 @@ func checkPath(path string) error {
 		return errors.New("has an unclosed quote or a stray backslash")
 	case strings.Contains(bare, "='"):
 		return errors.New(`compares with single quotes; write #(name=="value")`)
+	case strings.ContainsAny(bare, "“”"):
+		return errors.New("has curly quotes; retype them as plain ones")
 	case bracketIndex.MatchString(bare):
 		return errors.New(`indexes with brackets; write items.0 for the first and items.#.name for all, or \[ in a name`)
 	case emptyStep.MatchString(bare):

@@ -9,6 +9,7 @@ import (
 	"github.com/goccy/go-yaml"
 	"github.com/goccy/go-yaml/ast"
 	"github.com/goccy/go-yaml/parser"
+	"github.com/goccy/go-yaml/token"
 )
 
 // Bounds on a file, far above real use. Aliases can multiply a small one.
@@ -57,7 +58,7 @@ func (t *tree) String() string { return fmt.Sprintf("%q=%d%q%v", t.key, t.kind, 
 type treeBuilder struct {
 	problems *problems
 	env      func(string) (string, bool)
-	anchors  map[string]ast.Node
+	anchors  map[string]*tree
 	values   int
 }
 
@@ -71,7 +72,7 @@ func parseTree(source string, env func(string) (string, bool), p *problems) *tre
 		reportSyntax(source, err, p)
 		return nil
 	}
-	b := &treeBuilder{problems: p, env: env, anchors: map[string]ast.Node{}}
+	b := &treeBuilder{problems: p, env: env, anchors: map[string]*tree{}}
 	root := &tree{line: 1}
 	for _, document := range file.Docs {
 		if _, directive := document.Body.(*ast.DirectiveNode); document.Body == nil || directive {
@@ -86,9 +87,14 @@ func parseTree(source string, env func(string) (string, bool), p *problems) *tre
 	return root
 }
 
-// tooNested returns the line where brackets pile up, since the parser's time
+var piledDashes = regexp.MustCompile(fmt.Sprintf(`(?m)^[ \t]*(?:[-?:][ \t]+){%d}`, maxDepth))
+
+// tooNested returns the line where brackets or dashes pile up, since the parser's time
 // grows with the square of their depth.
 func tooNested(source string) int {
+	if at := piledDashes.FindStringIndex(source); at != nil {
+		return 1 + strings.Count(source[:at[0]], "\n")
+	}
 	line, depth := 1, 0
 	for _, c := range source {
 		switch c {
@@ -118,6 +124,12 @@ func reportSyntax(source string, err error, p *problems) {
 	switch {
 	case strings.Contains(syntax.GetMessage(), "already defined"):
 		mend = "remove one of them"
+	case strings.Contains(syntax.GetMessage(), "quoted text"):
+		mend = "close the quotes"
+	case strings.HasPrefix(text, "```"):
+		mend = "remove the Markdown fences round the file"
+	case strings.Contains(text, "\u00a0"):
+		mend = "this line has a no-break space; retype it as a plain one"
 	case strings.Contains(text, "\t"):
 		mend = "indent with spaces, not tabs"
 	case strings.ContainsAny(text, "{[@"):
@@ -126,24 +138,57 @@ func reportSyntax(source string, err error, p *problems) {
 	p.add(line, "%s; %s", syntax.GetMessage(), mend)
 }
 
+// admit counts a value, and reports whether the file is still within its bounds.
+func (b *treeBuilder) admit(line, depth int) bool {
+	if b.values++; b.values <= maxValues && depth <= maxDepth {
+		return true
+	}
+	if b.values <= maxValues+1 {
+		b.problems.add(line, "with its aliases the file has more than %d values or %d levels", maxValues, maxDepth)
+	}
+	b.values = maxValues + 1
+	return false
+}
+
+// clone gives an alias a tree of its own, since a tree holds its key.
+func (b *treeBuilder) clone(original *tree, depth int) *tree {
+	t := *original
+	t.children = nil
+	for _, child := range original.children {
+		if !b.admit(child.line, depth+1) {
+			break
+		}
+		t.children = append(t.children, b.clone(child, depth+1))
+	}
+	return &t
+}
+
+// Word processors and web pages put these where YAML wants plain quotes and spaces.
+var typographic = regexp.MustCompile(`^[“‘„«].*[”’“»]$|^[\x{a0}\x{200b}\x{feff}]|[\x{a0}\x{200b}]$`)
+
+// text returns a scalar or a key as it is written.
+func (b *treeBuilder) text(node ast.Node) string {
+	written := node.GetToken()
+	if written.Type == token.StringType && typographic.MatchString(written.Value) {
+		b.problems.add(written.Position.Line, "this has curly quotes or an invisible space, as pasted text may; retype them as plain ones")
+	}
+	return written.Value
+}
+
 func (b *treeBuilder) build(node ast.Node, depth int) *tree {
 	t := &tree{line: node.GetToken().Position.Line}
-	if b.values++; b.values > maxValues || depth > maxDepth {
-		if b.values <= maxValues+1 {
-			b.problems.add(t.line, "with its aliases the file has more than %d values or %d levels", maxValues, maxDepth)
-		}
-		b.values = maxValues + 1
+	if !b.admit(t.line, depth) {
 		return t
 	}
 	switch n := node.(type) {
 	case *ast.NullNode:
 	case *ast.AnchorNode:
-		b.anchors[n.Name.GetToken().Value] = n.Value
-		return b.build(n.Value, depth)
+		t = b.build(n.Value, depth)
+		b.anchors[n.Name.GetToken().Value] = t
 	case *ast.AliasNode:
 		name := n.Value.GetToken().Value
 		if target := b.anchors[name]; target != nil {
-			return b.build(target, depth+1)
+			return b.clone(target, depth)
 		}
 		b.problems.add(t.line, "no anchor &%s comes before this; if it is a value, put it in quotes", name)
 	case *ast.TagNode:
@@ -160,7 +205,7 @@ func (b *treeBuilder) build(node ast.Node, depth int) *tree {
 	case *ast.LiteralNode:
 		t.kind, t.text = scalar, b.expand(strings.TrimRight(n.Value.Value, "\n"), t.line)
 	default:
-		t.kind, t.text = scalar, b.expand(n.GetToken().Value, t.line)
+		t.kind, t.text = scalar, b.expand(b.text(n), t.line)
 	}
 	return t
 }
@@ -171,7 +216,11 @@ func (b *treeBuilder) fill(t *tree, pairs []*ast.MappingValueNode, depth int) {
 	for _, pair := range pairs {
 		value := b.build(pair.Value, depth+1)
 		if !pair.Key.IsMergeKey() {
-			value.key, value.line = pair.Key.GetToken().Value, pair.Key.GetToken().Position.Line
+			value.key, value.line = b.text(pair.Key), pair.Key.GetToken().Position.Line
+			switch pair.Key.(type) {
+			case *ast.AnchorNode, *ast.AliasNode, *ast.TagNode, *ast.MappingKeyNode:
+				b.problems.add(value.line, "a key is plain text; put one that starts with &, *, ! or ? in quotes")
+			}
 			if i, merged := index[value.key]; merged {
 				t.children[i] = value
 			} else {

@@ -16,6 +16,8 @@ import (
 type Template struct {
 	text      string
 	Variables []Variable
+	// plain is set if the template can take the short way in Expand.
+	plain *plainTemplate
 }
 
 // Variable is one use of a name in a template.
@@ -69,6 +71,7 @@ func ParseTemplate(text string) (*Template, error) {
 	if len(t.Variables) > maxVariables {
 		return nil, fmt.Errorf("the template has more than %d variables", maxVariables)
 	}
+	t.plain = parsePlain(text)
 	return t, nil
 }
 
@@ -91,6 +94,9 @@ func (t *Template) Sole() (name string, exploded bool) {
 func (t *Template) Expand(values func(name string) []string) (string, error) {
 	if len(t.Variables) == 0 {
 		return t.text, nil
+	}
+	if expanded, ok := t.plain.expand(values); ok {
+		return expanded, nil
 	}
 	substitutions := make(stduritemplate.Substitutions, len(t.Variables))
 	for _, v := range t.Variables {
