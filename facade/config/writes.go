@@ -146,7 +146,7 @@ func (c *Config) HasWrites() bool {
 // Asynchronous reports whether Prefer: respond-async is honoured.
 func (c *Config) Asynchronous() bool { return c.Notifications.Kafka != nil && len(c.Jobs.Secret) > 0 }
 
-const secretMend = "add jobs: {secret: ${JOBS_SECRET}}, with a value from openssl rand -base64 32"
+const secretMend = `add jobs: {secret: "${JOBS_SECRET}"}, with a value from openssl rand -base64 32`
 
 func (j *Jobs) check(k *checker) {
 	c := k.config

@@ -11,7 +11,7 @@ import (
 func TestAMistakenConfigIsToldHowToMendIt(t *testing.T) {
 	steps := func(list string) string { return "POST /w: {steps: [" + list + "]}" }
 	for _, c := range []struct{ sections, endpoint, says string }{
-		{withKafka, twoSteps, "add jobs: {secret: ${JOBS_SECRET}}"},
+		{withKafka, twoSteps, `add jobs: {secret: "${JOBS_SECRET}"}`},
 		{"jobs: {secret: short}\n", order, "at least 32 characters"},
 		{"jobs: {callbacks: ['https://a.example']}\n", order, "callbacks need a secret"},
 		{"jobs: {callback_secret: whsec_c2hvcnQ=}\n", order, "must be whsec_"},
