@@ -7,7 +7,7 @@ import (
 )
 
 func TestCopying(t *testing.T) {
-	doc := documents{"/d": `{ "n": 1.10, "s": "a \"b\"\u00e9 [1,{\"x\":2}]", "o": { "a.b": [1, 2] }, "@id": "/d", "nil": null,` +
+	doc := documents{"/d": `{ "n": 1.10, "s": "a \"b\"\u00e9 [1,{\"x\":2}]", "o": { "a.b": [1, 2] }, "@id": "/d", "https://a.b/c": 1, "nil": null,` +
 		` "rows": [{"k": 1, "v": "x"}, null, {"k": 2, "v": "y"}], "words": ["see [7]", "{\"v\":1}"]}`}
 	examples := []example{
 		{name: "fields keep their order and digits", node: `fields: {z: n, a: s, 'q"': 'o.a\.b'}`,
@@ -16,6 +16,7 @@ func TestCopying(t *testing.T) {
 			want: `{"a":null,"b":null,"c":null,"d":null}`},
 		{name: "gjson queries", node: `fields: {count: rows.#, all: rows.#.v, one: 'rows.#(k==2).v', id: '@id', constant: '!"book"'}`,
 			want: `{"count":3,"all":["x","y"],"one":"y","id":"/d","constant":"book"}`},
+		{name: "a name that is a URL", node: `at: 'https:\/\/a\.b\/c'`, want: `1`},
 		{name: "fields alone group", node: `fields: {group: {fields: {n: n}}}`, want: `{"group":{"n":1.10}}`},
 		{name: "at an object", node: `at: o`, want: `{"a.b":[1,2]}`},
 		{name: "at an array", node: `at: rows, fields: {v: v, n: $root.n}`, want: `[{"v":"x","n":1.10},null,{"v":"y","n":1.10}]`},

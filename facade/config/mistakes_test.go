@@ -146,6 +146,7 @@ func TestFilesPastTheLimitsAreRefused(t *testing.T) {
 		{bomb, "more than 200000 values"},
 		{"a: " + strings.Repeat("[", 100_000), "nested more than 64 deep"},
 		{strings.Repeat("- ", 100_000) + "a", "nested more than 64 deep"},
+		{strings.Repeat("a:\n", 100_000), "more than 20000 lines"},
 		{strings.Repeat("#", 1<<20+1), "larger than 1 MiB"},
 	} {
 		if _, err := parseWith(m.text, nil); err == nil || !strings.Contains(err.Error(), m.want) {

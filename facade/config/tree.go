@@ -15,8 +15,10 @@ import (
 // Bounds on a file, far above real use. Aliases can multiply a small one.
 const (
 	maxFileSize = 1 << 20
-	maxValues   = 200_000
-	maxDepth    = 64
+	// The parser's time grows with the square of one mapping's length.
+	maxLines  = 20_000
+	maxValues = 200_000
+	maxDepth  = 64
 )
 
 type kind uint8
@@ -63,6 +65,10 @@ type treeBuilder struct {
 }
 
 func parseTree(source string, env func(string) (string, bool), p *problems) *tree {
+	if strings.Count(source, "\n") > maxLines {
+		p.add(maxLines+1, "the file has more than %d lines; share what repeats with anchors", maxLines)
+		return nil
+	}
 	if line := tooNested(source); line > 0 {
 		p.add(line, "this is nested more than %d deep", maxDepth)
 		return nil
