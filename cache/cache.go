@@ -33,10 +33,9 @@ type Cache struct {
 	seed    maphash.Seed
 	lease   lease
 	recent  recent
-
-	// front answers lookups without a lock or a write, so that cores do not
-	// contend for a hot entry. It only ever holds entries that a shard holds.
-	front []atomic.Pointer[Entry]
+	front   front
+	// sighted holds marks of the keys that Repeats has been asked about.
+	sighted []atomic.Uint32
 
 	// Hits read the fields above and epoch; the padding keeps the counters
 	// that misses write off their cache lines.
@@ -60,10 +59,11 @@ func New(options Options) *Cache {
 	c := &Cache{
 		options: options,
 		seed:    maphash.MakeSeed(),
-		front:   make([]atomic.Pointer[Entry], tableSlots(options.Size/2048, 1<<21)),
+		front:   make(front, tableSlots(options.Size/512, 1<<22)),
+		sighted: make([]atomic.Uint32, tableSlots(options.Size/4096, 1<<16)),
 		recent:  make(recent, tableSlots(options.Size/1024, 1<<18)),
 	}
-	c.used.Store(int64(len(c.front)+len(c.recent)) * 8)
+	c.used.Store(int64(8*len(c.front) + 8*len(c.recent) + 4*len(c.sighted)))
 	for i := range c.shards {
 		c.shards[i] = newShard()
 		c.subjects[i].byName = map[string]*subject{}

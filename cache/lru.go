@@ -5,6 +5,7 @@ package cache
 
 import (
 	"math"
+	"math/rand/v2"
 	"sync"
 	"time"
 
@@ -52,7 +53,7 @@ func (c *Cache) find(hash uint64) *Entry {
 	defer s.mu.Unlock()
 	e := s.peek(hash)
 	if e != nil {
-		c.slot(hash).Store(e)
+		c.front.put(e)
 	}
 	return e
 }
@@ -76,12 +77,25 @@ func (c *Cache) Put(key Key, value Value, size int) bool {
 		c.unlink(s, old)
 	}
 	c.link(s, e, old != nil && old.protected)
-	c.slot(e.hash).Store(e)
+	c.front.put(e)
 	s.mu.Unlock()
 
 	c.retire(old)
 	c.trim()
 	return true
+}
+
+// Repeats notes that key was wanted, and reports whether it was wanted lately
+// too. What is cheap to make again need not be kept until it is.
+func (c *Cache) Repeats(key Key) bool {
+	hash := c.hash(key)
+	slot, mark := &c.sighted[hash&uint64(len(c.sighted)-1)], uint32(hash>>32)|1
+	held := slot.Load()
+	// Two keys that took turns in one slot would keep each other out for ever.
+	if held == 0 || held != mark && rand.IntN(2) == 0 {
+		slot.Store(mark)
+	}
+	return held == mark
 }
 
 // retain takes a reference to every subject of v, unless one has changed.
@@ -155,7 +169,7 @@ func (c *Cache) link(s *shard, e *Entry, protected bool) {
 func (c *Cache) unlink(s *shard, e *Entry) {
 	e.stored = false
 	s.list(e.protected).Remove(e.hash)
-	c.slot(e.hash).CompareAndSwap(e, nil)
+	c.front.remove(e)
 	c.charge(e, -e.cost)
 	c.entries.Add(-1)
 }
@@ -211,6 +225,6 @@ func (c *Cache) age(s *shard, turn uint64) *Entry {
 	}
 	e.touched.CompareAndSwap(0, Now().mono)
 	c.link(s, e, true)
-	c.slot(e.hash).Store(e)
+	c.front.put(e)
 	return nil
 }

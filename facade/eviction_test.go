@@ -228,6 +228,18 @@ func TestCacheGroups(t *testing.T) {
 	p.Get("/d/1").Shows(`"new"`)
 }
 
+func TestAPageOfCachedPartsIsKeptOnceItIsWantedTwice(t *testing.T) {
+	origin, p := stage(t, apiConfig(notified, item, "GET /copy/{id}: {get: 'api:/p/{id}'}"))
+	origin.JSON("/p/1", `1`)
+	etag := p.Get("/p/1").Header.Get("ETag")
+	for range 3 {
+		p.Get("/copy/1").Shows(`1`).Has("Cache-Status", "portico; hit").Has("ETag", etag)
+	}
+	if counts := p.Status().Requests["GET /copy/{id}"]; counts["rebuilt"] != 2 || counts["hit"] != 1 {
+		t.Errorf("the outcomes are %v", counts)
+	}
+}
+
 func TestAPhotoIsAskedForAsSoonAsItsOwnProductArrives(t *testing.T) {
 	origin, p := stage(t, apiConfig(notified, list))
 	origin.JSON("/list", `{"links": ["/p/1", "/p/2"]}`)

@@ -28,14 +28,17 @@ func (x *exchange) servePage() {
 		x.fail(&compose.Error{Status: http.StatusNotAcceptable, Detail: "This page is application/json, which Accept rules out."})
 		return
 	}
+	wantsStream = wantsStream && x.method == http.MethodGet
+	x.request.Borrows = !wantsStream
 	page, status, err := x.findPage()
 	switch {
 	case err != nil:
 		x.fail(err)
-	case wantsStream && x.method == http.MethodGet:
+	case wantsStream:
 		x.serveStream(page)
 	default:
 		x.sendPage(page, status)
+		page.Return()
 	}
 }
 
@@ -107,7 +110,11 @@ func (x *exchange) sendPage(page *compose.Page, cacheStatus string) {
 		response.Header.SetContentEncoding(encoding.String())
 	}
 	response.Header.SetContentType(fiber.MIMEApplicationJSON)
-	response.SetBodyRaw(x.route.plan.Encode(page, encoding))
+	if body := x.route.plan.Encode(page, encoding); page.Lent() {
+		response.SetBody(body)
+	} else {
+		response.SetBodyRaw(body)
+	}
 }
 
 // setHeader is Fiber's Set for a name already in canonical case.

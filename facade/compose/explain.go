@@ -72,7 +72,7 @@ func (p *Plan) explain(r *Request, e *Explanation) (*Page, *Error) {
 	if err != nil {
 		return nil, err
 	}
-	b.explaining = true
+	b.explaining, b.scratch = true, new(scratch)
 	root, top, err := b.gather()
 	if top != nil {
 		e.Fetches = appendSteps(e.Fetches, root.holes, nil, top)
@@ -80,7 +80,7 @@ func (p *Plan) explain(r *Request, e *Explanation) (*Page, *Error) {
 	if err != nil {
 		return nil, err
 	}
-	return b.render(root, top)
+	return b.render(root, top, false)
 }
 
 // appendSteps lists the fetches behind s, whose kids fill holes and then next.

@@ -47,20 +47,36 @@ type Page struct {
 	parts                   []*hole
 	varies                  uint64
 	private, noStore, alone bool
+	lender                  *scratch
+}
+
+// Lent reports whether the page is only on loan to a request that Borrows. Its
+// bytes must then be copied before Return.
+func (p *Page) Lent() bool { return p.lender != nil }
+
+// Return ends the loan of a page, if it is one.
+func (p *Page) Return() {
+	if p.lender != nil {
+		p.lender.release()
+	}
 }
 
 // note gives the page the rules of one of its parts.
 func (p *Page) note(b *build, h *hole, s *slot) {
 	if u := h.target.Upstream; u != nil {
-		p.parts = append(p.parts, h)
+		if p.lender == nil {
+			p.parts = append(p.parts, h)
+		}
 		p.varies |= u.Varies
 		p.private = p.private || b.caller.Personal(h.target)
-		if linked := &b.plan.linked[u.Index]; h.node.parent != nil && h.node.parent.within(func(n *node) bool { return n.Fetches() }) && !linked.Load() {
+		if linked := &b.plan.linked[u.Index]; !linked.Load() && h.node.parent.within(func(n *node) bool { return n.Fetches() }) {
 			linked.Store(true)
 		}
 	}
 	if part := s.part; part != nil {
-		p.Validity.Include(&part.Validity)
+		if p.lender == nil {
+			p.Validity.Include(&part.Validity)
+		}
 		p.Born = cache.Earliest(p.Born, part.born)
 		p.private, p.noStore = p.private || part.private, p.noStore || part.noStore
 		p.alone, p.Stale = p.alone || part.alone, p.Stale || s.stale

@@ -10,16 +10,16 @@ import (
 type projection struct {
 	cache.Entry
 	fragment
-	// version and sent identify the fetch that it was cut from.
-	version uint64
-	sent    cache.Instant
-	born    cache.Instant
-	status  int
+	born   cache.Instant
+	status int
 	// redirect is set if the fragment is only a hole for the new location.
 	redirect                bool
 	private, noStore, alone bool
 	// small is set if the document is cheap to keep as well.
 	small bool
+	// version and sent identify the fetch that it was cut from.
+	version uint64
+	sent    cache.Instant
 }
 
 // fragment is JSON text with holes in it.

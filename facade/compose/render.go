@@ -7,27 +7,12 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"sync"
 
 	"github.com/dustin/go-humanize"
 
 	"github.com/portico-bff/portico/cache"
 	"github.com/portico-bff/portico/upstreams"
 )
-
-const maxPooledBuffer = 1 << 20
-
-var buffers = sync.Pool{New: func() any { return new([]byte) }}
-
-// release returns a copy of text, and gives its memory back to the pool.
-func release(buffer *[]byte, text []byte) []byte {
-	kept := bytes.Clone(text)
-	if cap(text) <= maxPooledBuffer {
-		*buffer = text
-		buffers.Put(buffer)
-	}
-	return kept
-}
 
 // PartError is an entry of a partial page's _errors.
 type PartError struct {
@@ -57,13 +42,20 @@ type failed struct {
 	failure *upstreams.Failure
 }
 
-func (b *build) render(root *fragment, top *slot) (*Page, *Error) {
-	documents := int(b.documents.Load())
-	page := &Page{parts: make([]*hole, 0, documents)}
-	page.Validity = cache.NewValidity(documents)
+// render makes the page. One that is lent lives in the build's scratch.
+func (b *build) render(root *fragment, top *slot, lend bool) (*Page, *Error) {
+	page := &b.scratch.page
+	if lend {
+		page.lender = b.scratch
+	} else {
+		// The page will point at the root's holes.
+		defer func() { b.scratch.root.holes = nil }()
+		documents := int(b.documents.Load())
+		page = &Page{parts: make([]*hole, 0, documents)}
+		page.Validity = cache.NewValidity(documents)
+	}
 
-	buffer := buffers.Get().(*[]byte)
-	r := renderer{build: b, page: page, out: (*buffer)[:0]}
+	r := renderer{build: b, page: page, out: b.scratch.out[:0]}
 	if f := r.fragment(root, top); f != nil {
 		return nil, b.pageError(f.hole, f.failure)
 	}
@@ -76,7 +68,10 @@ func (b *build) render(root *fragment, top *slot) (*Page, *Error) {
 		r.members([]byte(`,"_errors":`))
 		r.out = append(append(r.out, listed...), '}')
 	}
-	page.seal(b.plan, release(buffer, r.out))
+	if b.scratch.out = r.out; !lend {
+		r.out = bytes.Clone(r.out)
+	}
+	page.seal(b.plan, r.out)
 	return page, nil
 }
 

@@ -29,6 +29,8 @@ type Request struct {
 	Claims Claims
 	// Now is when the request started.
 	Now cache.Instant
+	// Borrows allows Build to lend a page, which the caller must Return.
+	Borrows bool
 	// Tracer is asked for a context only when an upstream must be called.
 	Tracer interface{ Context() context.Context }
 

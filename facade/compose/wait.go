@@ -109,10 +109,13 @@ func (w *walk) await(h *hole, s *slot, t *trail, f *fetch) error {
 	return nil
 }
 
-// flush looks up the batch elements that the walk wanted. If siblings are
-// arriving on other goroutines, their ids get a moment to join in.
+// flush ends a walk, and looks up the batch elements that it wanted. If siblings
+// are arriving on other goroutines, their ids get a moment to join in.
 func (w *walk) flush(arrived bool) error {
-	for len(w.wants) > 0 {
+	for {
+		if err := w.descend(); err != nil || len(w.wants) == 0 {
+			return err
+		}
 		if err := w.startWaiting(); err != nil {
 			return err
 		}
@@ -130,7 +133,6 @@ func (w *walk) flush(arrived bool) error {
 			}
 		}
 	}
-	return nil
 }
 
 func (b *build) lookUpSoon(key batchKey, wants []want) {

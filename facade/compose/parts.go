@@ -1,0 +1,80 @@
+package compose
+
+import (
+	"github.com/tidwall/gjson"
+
+	"github.com/portico-bff/portico/cache"
+	"github.com/portico-bff/portico/upstreams"
+)
+
+func (b *build) projectionKey(h *hole) cache.Key {
+	key := cache.Key{Space: h.node.spaces[h.view].Sub(h.target.Upstream.Index), Name: b.caller.Name(h.target)}
+	if h.node.Find != nil {
+		key.Name = string(appendPart(nil, h.seeks())) + key.Name
+	}
+	if h.node.scoped.Load() {
+		key.Name = string(appendPart(nil, key.Name)) + b.variablesKey
+		key.Space = key.Space.Sub(scopedSpaces)
+	}
+	return key
+}
+
+// scopedSpaces is above any upstream's index.
+const scopedSpaces = 1 << 15
+
+func (b *build) keptProjection(h *hole) *projection {
+	if part, _ := cache.Get[*projection](b.cache, b.projectionKey(h)); b.usable(part) {
+		return part
+	}
+	return nil
+}
+
+// usable is false when explaining, which needs to see the documents.
+func (b *build) usable(part *projection) bool {
+	return part != nil && !b.explaining && b.cache.Fresh(&part.Entry, b.request.Now)
+}
+
+// project returns the projection of d for h, or nil if it has too many links.
+// It parses d only if no projection of the same content is kept.
+func (b *build) project(h *hole, d *upstreams.Document, step *Step) *projection {
+	part := &projection{
+		version: d.Version, sent: d.Sent, born: d.Born, status: d.Status, redirect: d.Location != "",
+		private: d.Private, noStore: d.NoStore, alone: d.Alone, small: len(d.Body) <= smallDocument,
+	}
+	part.Validity = d.Validity
+	old, ok := cache.Get[*projection](b.cache, b.projectionKey(h))
+	switch same := ok && old.version == d.Version && !b.explaining; {
+	case same && old.sent == d.Sent:
+		return old
+	case same:
+		part.fragment = old.fragment
+	case !b.cut(&part.fragment, h, d, step):
+		return nil
+	}
+	if !b.explaining {
+		b.cache.Put(b.projectionKey(h), part, projectionOverhead+part.size())
+	}
+	return part
+}
+
+func (b *build) cut(f *fragment, h *hole, d *upstreams.Document, step *Step) (ok bool) {
+	p := projector{plan: b.plan, variables: b.variables, source: h.target, content: &d.Content, explaining: b.explaining}
+	switch {
+	case d.Location != "":
+		target, err := p.resolve(d.Location)
+		target.Owner = h.target.Owner
+		f.add(p.hole(h.node, h.view, target, err).seeking(h.seeks()))
+	case d.Body != "":
+		buffer := buffers.Get().(*[]byte)
+		f.text, p.root = (*buffer)[:0], gjson.Parse(d.Body)
+		p.document(f, h)
+		f.text = release(buffer, f.text)
+	}
+	if p.readRequest {
+		h.node.scoped.Store(true)
+	}
+	if step != nil {
+		step.Unmatched = p.unmatched
+	}
+	return !p.overflowed()
+}

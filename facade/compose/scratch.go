@@ -1,0 +1,47 @@
+package compose
+
+import (
+	"bytes"
+	"sync"
+)
+
+const (
+	maxPooledBuffer = 1 << 20
+	// scratchSlots is enough for a page of 200 products with photos.
+	scratchSlots = 512
+)
+
+// scratch is the memory that one build works in. With the cache filling the
+// heap, garbage is what a build would spend most on.
+type scratch struct {
+	root  fragment
+	queue [scratchSlots]visit
+	slots [scratchSlots]slot
+	// used counts the slots that need clearing.
+	used int
+	out  []byte
+	page Page
+}
+
+var scratches = sync.Pool{New: func() any { return new(scratch) }}
+
+func (s *scratch) release() {
+	clear(s.slots[:s.used])
+	clear(s.root.holes)
+	s.root.text, s.root.holes, s.used, s.page = s.root.text[:0], s.root.holes[:0], 0, Page{}
+	if cap(s.out) <= maxPooledBuffer {
+		scratches.Put(s)
+	}
+}
+
+var buffers = sync.Pool{New: func() any { return new([]byte) }}
+
+// release returns a copy of text, and gives its memory back to the pool.
+func release(buffer *[]byte, text []byte) []byte {
+	kept := bytes.Clone(text)
+	if cap(text) <= maxPooledBuffer {
+		*buffer = text
+		buffers.Put(buffer)
+	}
+	return kept
+}
