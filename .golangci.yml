@@ -17,6 +17,8 @@ linters:
             - {pkg: net/http, desc: the cache knows no HTTP}
         upstreams:
           files: ["**/upstreams/**", "!$test"]
+          list-mode: lax
+          allow: [github.com/portico-bff/portico/bus/jsondepth]
           deny:
             - {pkg: github.com/portico-bff/portico/facade, desc: upstreams imports only the cache}
             - {pkg: github.com/portico-bff/portico/bus, desc: upstreams imports only the cache}

@@ -11,6 +11,8 @@ import (
 	"unicode/utf8"
 
 	"github.com/tidwall/gjson"
+
+	"github.com/portico-bff/portico/bus/jsondepth"
 	"github.com/tidwall/pretty"
 )
 
@@ -79,35 +81,12 @@ func parseJSON(text []byte, limit int) (gjson.Result, error) {
 	switch {
 	case !utf8.Valid(text):
 		return gjson.Result{}, invalid("the text is not UTF-8")
-	case tooDeep(text):
+	case jsondepth.Exceeds(text, maxDepth):
 		return gjson.Result{}, invalid("the JSON nests more than %d deep", maxDepth)
 	case !gjson.ValidBytes(text):
 		return gjson.Result{}, syntaxError(text)
 	}
 	return gjson.ParseBytes(text), nil
-}
-
-// tooDeep guards gjson's validator, which recurses without a limit.
-func tooDeep(text []byte) bool {
-	if bytes.Count(text, []byte("["))+bytes.Count(text, []byte("{")) <= maxDepth {
-		return false
-	}
-	depth, quoted := 0, false
-	for i := 0; i < len(text) && depth <= maxDepth; i++ {
-		switch c := text[i]; {
-		case c == '"':
-			quoted = !quoted
-		case quoted:
-			if c == '\\' {
-				i++
-			}
-		case c == '[' || c == '{':
-			depth++
-		case c == ']' || c == '}':
-			depth--
-		}
-	}
-	return depth > maxDepth
 }
 
 // syntaxError asks encoding/json what is wrong, since gjson does not say.

@@ -2,13 +2,17 @@ package facade_test
 
 import (
 	"slices"
+	"strings"
+	"sync"
 	"testing"
+	"time"
 
 	"github.com/portico-bff/portico/bus"
 	"github.com/portico-bff/portico/bus/cluster"
 	"github.com/portico-bff/portico/fixtures/broker"
 	"github.com/portico-bff/portico/fixtures/process"
 	"github.com/portico-bff/portico/fixtures/scene"
+	"github.com/portico-bff/portico/subscriber/tail"
 )
 
 // awaitCalls returns once the origin has had n more calls.
@@ -150,6 +154,13 @@ func TestStaleIfError(t *testing.T) {
 
 const onKafka = "notifications: {max_lag: 200ms, kafka: {brokers: ['${BROKER}'], topics: [changes, {name: rows, url: '${API}/p/{id}', vars: {id: after.id}, type: op}]}}\n"
 
+// records passes on the values that a tail.Reader finds.
+type records chan<- string
+
+func (r records) Record(record tail.Record) { r <- string(record.Value) }
+func (records) Restart()                    {}
+func (records) Confirm(time.Time)           {}
+
 func TestEveryReplicaHearsOfAnEventPostedToOne(t *testing.T) {
 	kafka, err := broker.Start(broker.Options{Topics: []string{"changes", "rows"}, Partitions: 3})
 	if err != nil {
@@ -170,6 +181,19 @@ func TestEveryReplicaHearsOfAnEventPostedToOne(t *testing.T) {
 	replicas[0].Get("/p/1").Shows(`1`)
 	scene.Eventually(t, "the other replica has the event", func() bool { return replicas[1].Status().Events.Applied == 1 })
 	replicas[1].Get("/p/1").Shows(`1`)
+
+	// What a bus delivers goes on to the other replicas without its topic, or the bus would deliver it again.
+	published := make(chan string, 10)
+	reader := tail.New(tail.Options{Cluster: cluster.Options{Brokers: kafka.Addrs()}, Topics: []string{"changes"}, FromStart: true}, records(published))
+	var reading sync.WaitGroup
+	reading.Go(func() { _ = reader.Run(t.Context()) })
+	t.Cleanup(reading.Wait)
+	<-published
+	delivery := `[{"topic":"items","type":"update","url":"` + origin.URL + `/p/2"}]`
+	replicas[0].Do(t.Context(), "POST", replicas[0].AdminURL+"/events", delivery, asJSON, bus.DeliveryHeader+": 1").Is(204)
+	if record := <-published; !strings.Contains(record, "/p/2") || strings.Contains(record, "items") {
+		t.Errorf("the delivery was published as %s", record)
+	}
 
 	// On the mapped topic an event is no row, and so is skipped.
 	publisher := bus.NewKafkaPublisher(cluster.Options{Brokers: kafka.Addrs()}, "rows")

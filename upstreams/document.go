@@ -13,6 +13,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
+	"github.com/portico-bff/portico/bus/jsondepth"
 	"github.com/portico-bff/portico/cache"
 	"github.com/portico-bff/portico/upstreams/uri"
 )
@@ -100,7 +101,7 @@ func checkJSON(body []byte) (problem string) {
 	switch {
 	case len(body) == 0:
 		return ""
-	case tooDeep(body):
+	case jsondepth.Exceeds(body, maxNesting):
 		return fmt.Sprintf("its JSON is nested more than %d deep", maxNesting)
 	case !gjson.ValidBytes(body):
 		return "its answer is not valid JSON"
@@ -108,28 +109,6 @@ func checkJSON(body []byte) (problem string) {
 		return "its JSON is not in UTF-8"
 	}
 	return ""
-}
-
-// tooDeep protects the recursive validator, and the clients that parse the page.
-func tooDeep(body []byte) bool {
-	if bytes.Count(body, []byte("["))+bytes.Count(body, []byte("{")) <= maxNesting {
-		return false
-	}
-	depth, inString := 0, false
-	for i := 0; i < len(body) && depth <= maxNesting; i++ {
-		switch c := body[i]; {
-		case c == '"':
-			inString = !inString
-		case c == '\\':
-			i++
-		case inString:
-		case c == '[' || c == '{':
-			depth++
-		case c == ']' || c == '}':
-			depth--
-		}
-	}
-	return depth > maxNesting
 }
 
 // seal applies the rules to a document that was fetched under watch, and stores
