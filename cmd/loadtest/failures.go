@@ -116,7 +116,7 @@ func (c *failuresCommand) overload(ctx context.Context, r *rig.Rig) error {
 		}
 		shed := got.latencies[http.StatusServiceUnavailable]
 		rows = append(rows, []string{
-			phase.name, report.Number(got.rate), report.Number(float64(len(got.ok())-got.partial) / c.Phase.Seconds()),
+			phase.name, report.Number(got.rate), report.Number(float64(len(got.ok())-got.partial) / got.elapsed.Seconds()),
 			strconv.Itoa(got.partial), strconv.Itoa(len(shed)), strconv.Itoa(got.sent - len(got.ok()) - len(shed)),
 			percentile(got.ok(), 0.5), percentile(got.ok(), 0.99), percentile(shed, 0.5), report.Number(slices.Max(resident)), running,
 		})

@@ -32,7 +32,8 @@ type outcome struct {
 	sent      int
 	hits      int // answers for which no upstream was asked
 	partial   int
-	rate      float64 // as achieved
+	rate      float64       // as achieved
+	elapsed   time.Duration // until the last answer
 	firstErr  string
 }
 
@@ -79,7 +80,7 @@ func (a attack) run(ctx context.Context) outcome {
 		}
 	}
 	metrics.Close()
-	got.rate = metrics.Rate
+	got.rate, got.elapsed = metrics.Rate, time.Since(began)
 	for _, latencies := range got.latencies {
 		slices.Sort(latencies)
 	}

@@ -5,7 +5,10 @@ import (
 	"fmt"
 	"image/color"
 	"math"
+	"os"
+	"path/filepath"
 	"slices"
+	"strings"
 	"time"
 
 	"gonum.org/v1/plot"
@@ -17,7 +20,7 @@ import (
 
 // palette stays distinct under the common kinds of colour blindness.
 var palette = []color.Color{
-	color.RGBA{0xd5, 0x5e, 0x00, 0xff}, color.RGBA{0xe6, 0x9f, 0x00, 0xff}, color.RGBA{0xcc, 0x79, 0xa7, 0xff},
+	color.RGBA{0xd5, 0x5e, 0x00, 0xff}, color.RGBA{0xe6, 0x9f, 0x00, 0xff}, color.RGBA{0x33, 0x22, 0x88, 0xff},
 	color.RGBA{0x00, 0x72, 0xb2, 0xff}, color.RGBA{0x00, 0x9e, 0x73, 0xff},
 }
 
@@ -27,6 +30,7 @@ func newChart(title, x, y string) *plot.Plot {
 	chart := plot.New()
 	chart.Title.Text, chart.X.Label.Text, chart.Y.Label.Text = title, x, y
 	chart.Title.Padding = vg.Points(10)
+	chart.Legend.Padding, chart.Legend.XOffs = vg.Points(3), vg.Points(-12)
 	grid := plotter.NewGrid()
 	grid.Horizontal.Color, grid.Vertical.Color = color.Gray{Y: 0xe4}, color.Gray{Y: 0xe4}
 	chart.Add(grid)
@@ -34,7 +38,21 @@ func newChart(title, x, y string) *plot.Plot {
 }
 
 func save(chart *plot.Plot, path string, height vg.Length) error {
-	if err := chart.Save(9*vg.Inch, height, path); err != nil {
+	canvas, err := draw.NewFormattedCanvas(9*vg.Inch, height, strings.ToLower(strings.TrimPrefix(filepath.Ext(path), ".")))
+	if err != nil {
+		return fmt.Errorf("draw %s (name it .svg, .png or .pdf): %w", path, err)
+	}
+	const margin = 12
+	page := draw.New(canvas)
+	page.SetColor(color.White)
+	page.Fill(page.Path())
+	chart.Draw(draw.Crop(page, margin, -2*margin, margin, -margin))
+	file, err := os.Create(path)
+	if err == nil {
+		_, err = canvas.WriteTo(file)
+		err = errors.Join(err, file.Close())
+	}
+	if err != nil {
 		return fmt.Errorf("write the chart: %w", err)
 	}
 	fmt.Println("chart:", path)
@@ -51,12 +69,15 @@ func logarithmic(axis *plot.Axis) {
 	axis.Scale, axis.Tick.Marker, axis.Min, axis.Max = plot.LogScale{}, ticks, math.Pow(10, low), math.Pow(10, high)
 }
 
-func addLine(chart *plot.Plot, name string, points plotter.XYs, colour color.Color) error {
+func addLine(chart *plot.Plot, name string, points plotter.XYs, style int) error {
 	line, err := plotter.NewLine(points)
 	if err != nil {
 		return err
 	}
-	line.Color, line.Width = colour, vg.Points(2)
+	line.Color, line.Width = palette[style%len(palette)], vg.Points(2)
+	if style == 2 { // the cold line lies on the uncached one
+		line.Dashes = []vg.Length{5, 5}
+	}
 	chart.Add(line)
 	chart.Legend.Add(name, line)
 	return nil
@@ -78,7 +99,7 @@ func LatencyChart(path string, scenarios []Latencies) error {
 			latency := max(Quantile(scenario.Sorted, 1-math.Pow(10, -x)), time.Microsecond)
 			points = append(points, plotter.XY{X: x, Y: Milliseconds(latency)})
 		}
-		if err := addLine(chart, scenario.Name, points, palette[i%len(palette)]); err != nil {
+		if err := addLine(chart, scenario.Name, points, i); err != nil {
 			return err
 		}
 	}
@@ -135,9 +156,9 @@ func MemoryChart(path string, resident []float64, interval time.Duration, size, 
 	}
 	level := func(y float64) plotter.XYs { return plotter.XYs{{X: 0, Y: y}, {X: points[len(points)-1].X, Y: y}} }
 	err := errors.Join(
-		addLine(chart, "limit: 1.5 × cache.size + 64 MiB", level(limit), palette[0]),
-		addLine(chart, "resident", points, palette[3]),
-		addLine(chart, "cache.size", level(size), palette[4]),
+		addLine(chart, "limit: 1.5 × cache.size + 64 MiB", level(limit), 0),
+		addLine(chart, "resident", points, 3),
+		addLine(chart, "cache.size", level(size), 4),
 	)
 	if err != nil {
 		return err
