@@ -30,6 +30,9 @@ func ParsePattern(text string) (*Pattern, error) {
 	if !strings.HasPrefix(text, "/") {
 		return nil, fmt.Errorf("the path %q must start with /", text)
 	}
+	if strings.Contains(text, "//") {
+		return nil, fmt.Errorf("the path %q has two slashes in a row; remove one", text)
+	}
 	p := &Pattern{text: text}
 	for part := range strings.SplitSeq(strings.TrimSuffix(text, "/"), "/") {
 		match := segmentSyntax.FindStringSubmatch(part)

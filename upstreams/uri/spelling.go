@@ -81,7 +81,7 @@ func ParseBase(text string) (*url.URL, error) {
 		return nil, fmt.Errorf("%q is not a URL such as http://127.0.0.1:9001", redact(text))
 	case u.User != nil:
 		return nil, fmt.Errorf("%q holds a user name; send credentials in headers", u.Redacted())
-	case u.RawQuery != "" || u.Fragment != "" || Climbs(u.EscapedPath()):
+	case strings.ContainsAny(text, "?#") || Climbs(u.EscapedPath()):
 		return nil, fmt.Errorf("%q must be only an origin and a base path", text)
 	}
 	return u, nil

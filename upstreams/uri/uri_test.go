@@ -105,6 +105,7 @@ func FuzzTemplate(f *testing.F) {
 
 func FuzzPattern(f *testing.F) {
 	f.Add("/p/{id}", "a/b")
+	f.Add("//", "a")
 	f.Add("/café/v{a}.json/{b.c}/", "%2F ")
 	f.Fuzz(func(t *testing.T, text, value string) {
 		pattern, err := uri.ParsePattern(text)
@@ -125,7 +126,7 @@ func FuzzPattern(f *testing.F) {
 }
 
 func FuzzSpelling(f *testing.F) {
-	for _, seed := range []string{"/a b/é?q=\"x\" y", "/a%2fb/../%zz", "http://Host:80/base/", `</a>; rel="next"`} {
+	for _, seed := range []string{"/a b/é?q=\"x\" y", "/a%2fb/../%zz", "http://Host:80/base/", "http://a?", `</a>; rel="next"`} {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, text string) {
