@@ -2,6 +2,7 @@ package config
 
 import (
 	"cmp"
+	"errors"
 	"strings"
 
 	"github.com/portico-bff/portico/bus/cluster"
@@ -45,7 +46,9 @@ type Topic struct {
 }
 
 func (t *Topic) fromScalar(text string) error {
-	t.Name = text
+	if t.Name = text; text == "" {
+		return errors.New("a topic needs a name")
+	}
 	return nil
 }
 

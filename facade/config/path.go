@@ -13,7 +13,7 @@ type Path string
 const (
 	// RootPrefix starts a path at the fetched document.
 	RootPrefix = "$root."
-	// FromHeader, in place of a path, reads a link from the Link header.
+	// FromHeader stands in place of a path to read a link from the Link header.
 	FromHeader Path = "header"
 )
 
