@@ -3,6 +3,7 @@ package facade
 import (
 	"bytes"
 	"net/http"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -52,8 +53,32 @@ func (x *exchange) serveWrite() {
 	}
 	x.respond(x.writer.Write(x.Context(), writes.Request{
 		// Fiber's own Body would decompress it.
-		Endpoint: e, Variables: variables, Caller: x.writeCaller(), Body: bytes.Clone(x.ctx.Request().Body()),
+		Endpoint: e, Variables: variables, Caller: x.writeCaller(), Body: bytes.Clone(x.ctx.Request().Body()), Shown: x.shown(),
 	}))
+}
+
+// pageTag finds what may be a tag of Portico's, so that no page is built for an upstream's.
+var pageTag = regexp.MustCompile(`"[\w-]{14}(-\w+)?"`)
+
+// shown returns the source of the page at the write's path, if If-Match names that page.
+func (x *exchange) shown() (shown writes.Shown) {
+	required := joinedHeaders{x.headers}.Get(fiber.HeaderIfMatch)
+	if !pageTag.MatchString(required) {
+		return shown
+	}
+	read := &exchange{}
+	read.begin(x.facade, x.headers, http.MethodGet, x.path, x.request.Query)
+	read.request.Now, read.request.Tracer = x.request.Now, x
+	if read.route == nil || read.route.plan == nil || read.authenticate(read.route.endpoint.Auth) != nil {
+		return shown
+	}
+	page, _, err := read.findPage()
+	for encoding := compose.Identity; err == nil && encoding <= compose.Zstd; encoding++ {
+		if listsTag(required, page.ETag(encoding), false) {
+			shown.Target, shown.ETag = page.Source()
+		}
+	}
+	return shown
 }
 
 func (x *exchange) serveJob() {

@@ -15,7 +15,7 @@ import (
 )
 
 const (
-	pageOverhead = 400
+	pageOverhead = 424
 	// partCost is a pointer to a hole, and the hole, which may outlive its projection.
 	partCost = 8 + holeSize + 48
 	// keepTripped is how long a page is kept whose only failures were open
@@ -48,6 +48,9 @@ type Page struct {
 	varies                  uint64
 	private, noStore, alone bool
 	lender                  *scratch
+	// source is the endpoint's own get, if its upstream gave it sourceTag.
+	source    *hole
+	sourceTag string
 }
 
 // Lent reports whether the page is only on loan to a request that Borrows. Its
@@ -76,6 +79,9 @@ func (p *Page) note(b *build, h *hole, s *slot) {
 	if part := s.part; part != nil {
 		if p.lender == nil {
 			p.Validity.Include(&part.Validity)
+		}
+		if h.node.parent == nil && part.etag != "" {
+			p.source, p.sourceTag = h, part.etag
 		}
 		p.Born = cache.Earliest(p.Born, part.born)
 		p.private, p.noStore = p.private || part.private, p.noStore || part.noStore
@@ -143,6 +149,14 @@ func (p *Page) tag() {
 	for e := range p.etags {
 		p.etags[e] = all[ends[e]:ends[e+1]]
 	}
+}
+
+// Source returns the document of the endpoint's get and the upstream's tag for it, if it has one.
+func (p *Page) Source() (target upstreams.Target, etag string) {
+	if p.source != nil {
+		target = p.source.target
+	}
+	return target, p.sourceTag
 }
 
 // ETag returns the strong tag of the page in an encoding.

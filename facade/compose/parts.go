@@ -41,6 +41,9 @@ func (b *build) project(h *hole, d *upstreams.Document, step *Step) *projection 
 		version: d.Version, sent: d.Sent, born: d.Born, status: d.Status, redirect: d.Location != "",
 		private: d.Private, noStore: d.NoStore, alone: d.Alone, small: len(d.Body) <= smallDocument,
 	}
+	if h.node.parent == nil && h.view != more {
+		part.etag = d.ETag()
+	}
 	part.Validity = d.Validity
 	old, ok := cache.Get[*projection](b.cache, b.projectionKey(h))
 	switch same := ok && old.version == d.Version && !b.explaining; {
@@ -52,7 +55,7 @@ func (b *build) project(h *hole, d *upstreams.Document, step *Step) *projection 
 		return nil
 	}
 	if !b.explaining {
-		b.cache.Put(b.projectionKey(h), part, projectionOverhead+part.size())
+		b.cache.Put(b.projectionKey(h), part, projectionOverhead+len(part.etag)+part.size())
 	}
 	return part
 }

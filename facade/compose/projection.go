@@ -20,6 +20,8 @@ type projection struct {
 	// version and sent identify the fetch that it was cut from.
 	version uint64
 	sent    cache.Instant
+	// etag is the upstream's tag, kept only for the document that an endpoint gets.
+	etag string
 }
 
 // fragment is JSON text with holes in it.
@@ -80,7 +82,7 @@ type element struct {
 
 const (
 	smallDocument      = 16 << 10
-	projectionOverhead = 112
+	projectionOverhead = 128
 	holeSize           = 64
 	detailSize         = 128
 )

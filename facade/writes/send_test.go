@@ -97,6 +97,22 @@ func TestPutThenGetShowsTheWriteEveryTime(t *testing.T) {
 	scene.Eventually(t, "the other replica shows it", func() bool { return other.Get("/v1/products/7").At("price").Int() == 199 })
 }
 
+func TestIfMatchTakesThePagesOwnTag(t *testing.T) {
+	s := newStage(t)
+	p := openShop(t, s.kafka.Addrs(), true).start()
+	put := func(id int, tag string) scene.Answer {
+		return p.send("PUT", fmt.Sprint("/v1/products/", id), `{"stock": 1}`, "If-Match: "+tag, "Idempotency-Key: "+tag)
+	}
+	for _, encoding := range []string{"identity", "gzip"} {
+		read := p.Get("/v1/products/7", "Accept-Encoding: "+encoding).Is(200).Header.Get("ETag")
+		put(8, read+`, "x"`).Is(412)
+		written := put(7, read).Is(200).Header.Get("ETag")
+		put(7, read).Is(200).Has("Idempotent-Replayed", "true")
+		p.send("PUT", "/v1/products/7", `{"stock": 2}`, "If-Match: "+read).Is(412)
+		put(7, written).Is(200)
+	}
+}
+
 func TestAWriteThatTimesOutStillEvictsEverywhere(t *testing.T) {
 	s := newStage(t)
 	yaml := apiConfig(withKafka, notified, getItem, "PATCH /items/{id}: {send: 'PATCH api:/p/{id}', timeout: 500ms}")
