@@ -48,6 +48,15 @@ func TestALateChildMakesAPartialPageAndIsAllThatIsAskedForNext(t *testing.T) {
 	origin.Expect("/photos/2")
 }
 
+func TestAFailureOnALaterPageOfAnOptionalListKeepsTheEarlierOnes(t *testing.T) {
+	origin, p := stage(t, apiConfig(patient, "GET /all: {fields: {items: {get: 'api:/pages', at: items, next: next, optional: true, fields: {v: {follow: '@this'}}}}}"))
+	origin.JSON("/pages", `{"items": ["/ok"], "next": "?page=2"}`)
+	origin.JSON("/pages?page=2", `{"items": ["/ok", "/bad"]}`)
+	origin.JSON("/ok", `1`)
+	origin.Status("/bad", 500)
+	p.Get("/all").Shows(`{"items":[{"v":1}],"_errors":[{"pointer":"/items/1","upstream":"api","status":500}]}`)
+}
+
 func TestThePagesDeadlineCutsALongerTimeout(t *testing.T) {
 	origin, p := stage(t, strings.Replace(twoServices(patient), "timeout: 30s\n", "timeout: 700ms\n", 1))
 	stockTwoProducts(origin)

@@ -164,7 +164,13 @@ func (r *renderer) document(h *hole, s *slot) (present bool, err *failed) {
 	case len(part.text) == 0 && len(part.holes) == 0:
 		return false, nil
 	case h.view == more:
-		return true, r.elements(&part.holes[0], &s.kids[0])
+		// If this page fails, its elements go, and the error points at the first of them.
+		depth := len(r.indexes) - 1
+		first := r.indexes[depth].index
+		if err = r.elements(&part.holes[0], &s.kids[0]); err != nil {
+			r.indexes[depth].index = first
+		}
+		return true, err
 	default:
 		return true, r.fragment(&part.fragment, s)
 	}
