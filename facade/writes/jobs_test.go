@@ -163,6 +163,17 @@ func TestAStepIsNotSentWithoutTheValueThatNamesItsTarget(t *testing.T) {
 	s.api.expect("/b/", 0)
 }
 
+func TestASequenceIsUnsentOnlyIfNoneOfItWasSent(t *testing.T) {
+	s := newStage(t)
+	gone := newRecorder(t)
+	gone.Close()
+	p := s.start("jobs: {retries: 1}\nupstreams: {api: {url: '${API}'}, gone: {url: '" + gone.URL + "'}}\n" +
+		"endpoints: {POST /none: {timeout: 30s, steps: ['POST gone:/a']}, POST /half: {timeout: 30s, steps: ['POST api:/a', 'POST gone:/a']}}\n")
+	job := p.post("/none", "{}").Is(502).Has("Portico-Outcome", "unsent").Header.Get("Portico-Job")
+	same(t, "history", history(p.ended(job, "failed")), "step1 unsent, step1 unsent")
+	p.post("/half", "{}").Is(502).Has("Portico-Outcome", "")
+}
+
 func TestASequenceThatOutlastsItsTimeoutIsAnsweredWith202(t *testing.T) {
 	s := newStage(t)
 	p := s.start(apiConfig(durable, "", "POST /w: {timeout: 50ms, steps: ['POST api:/a']}"))

@@ -16,7 +16,7 @@ const (
 
 // judge decides what follows the history's last attempt, which came to r.
 func judge(todo *work, history ledger.Job, r result, now time.Time) ledger.Ending {
-	index := history.Last().Step
+	index := nextStep(history)
 	step := &todo.Plan.Steps[index]
 	end := ledger.Ending{Outcome: r.outcome, Status: r.answered, Detail: r.Detail}
 	if r.outcome == ledger.Succeeded {

@@ -63,7 +63,9 @@ func (u *Setup) pass(ctx context.Context, w upstreams.Write) result {
 	default:
 		r.Response = u.passBack(w.Target, answer)
 	}
-	if r.outcome == ledger.Succeeded || failure != nil && !failure.Unsent {
+	// A retry is refused like this when the try before it worked and its answer was lost.
+	overtaken := w.Repeatable && slices.Contains([]int{http.StatusNotFound, http.StatusConflict, http.StatusGone, http.StatusPreconditionFailed}, answer.Status)
+	if r.outcome == ledger.Succeeded || failure != nil && !failure.Unsent || overtaken {
 		r.changes = u.changes(w.Method, w.Target, answer)
 	}
 	return r
@@ -79,7 +81,7 @@ func failed(failure *upstreams.Failure, answer upstreams.Answer) (Response, ledg
 	}
 	switch status := answer.Status; {
 	case failure.Unsent:
-		r.Detail += " The write was not sent."
+		r.Detail += " This call was not sent."
 		return r.with(outcomeHeader, string(ledger.Unsent)), ledger.Unsent
 	case status == 0 || status == http.StatusBadGateway || status == http.StatusGatewayTimeout:
 		// A gateway's status is no more the service's verdict than silence is.

@@ -128,6 +128,19 @@ func TestAWriteThatTimesOutStillEvictsEverywhere(t *testing.T) {
 	scene.Eventually(t, "the other replica asks again", func() bool { return !other.Get("/items/1").Hit() })
 }
 
+func TestARetryThatIsRefusedStillAnnouncesTheFirstTry(t *testing.T) {
+	s := newStage(t)
+	p := s.start(apiConfig(withKafka, notified, putItem))
+	s.api.script("/p/1", reply(422, ""))
+	s.api.script("/p/2", drop, reply(412, ""))
+	p.send("PUT", "/items/1", "{}").Is(422)
+	p.send("PUT", "/items/2", "{}").Is(412)
+	p.awaitMetric("portico_writes_unannounced 0")
+	if events := dump(t, s.kafka.Addrs(), "changes"); len(events) != 1 || !strings.Contains(events[0], `/p/2"`) {
+		t.Fatalf("want one event, for /p/2; got %q", events)
+	}
+}
+
 func TestANotificationOutlastsAnOutage(t *testing.T) {
 	s := newStage(t)
 	p := s.start(apiConfig(withKafka, notified, putItem))

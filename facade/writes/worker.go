@@ -270,6 +270,8 @@ func (r *runner) outwait(todo *submission, history ledger.Job, changed <-chan st
 	r.conclude(todo, history, p, lost)
 }
 
+func wasSent(a ledger.Attempt) bool { return a.Ended != 0 && a.Outcome != ledger.Unsent }
+
 // conclude announces and records the end of the history's last attempt.
 func (r *runner) conclude(todo *submission, history ledger.Job, p prepared, outcome result) {
 	r.outbox.add(outcome.changes)()
@@ -284,8 +286,8 @@ func (r *runner) conclude(todo *submission, history ledger.Job, p prepared, outc
 		answer = append(p.earlier, answer)[todo.Plan.Result]
 	case end.Final == ledger.Unknown && outcome.outcome != ledger.Unknown:
 		answer = answer.inDoubt()
-	case end.Final == ledger.Failed && len(p.earlier) > 0:
-		delete(answer.Header, outcomeHeader) // only this step was unsent, not the whole write
+	case end.Final == ledger.Failed && slices.ContainsFunc(history.Attempts, wasSent):
+		delete(answer.Header, outcomeHeader) // only this attempt was unsent, not the whole write
 	}
 	if end.RetryAt == 0 && !r.untilReadable(r.life, func(ring seal.Ring) error {
 		if len(ring) == 0 {
