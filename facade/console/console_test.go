@@ -29,7 +29,7 @@ endpoints:
     get: shop:/items/{id}
     timeout: 20s
     fields:
-      "<i>name</i>": nmae
+      "<i>name</i>": title
       photo: {follow: photo, optional: true}
 `
 
@@ -66,12 +66,12 @@ func TestExplainWorksBehindAnAdminToken(t *testing.T) {
 	tab.Type("#url", "/items/1\r")
 	tab.Await("#verdict", "partial: 1 failed")
 	tab.Await("#waterfall", "not kept: ")
-	tab.Await("#waterfall", "matched nothing: <i>name</i>: nmae")
+	tab.Await("#waterfall", "matched nothing: <i>name</i>: title")
 	tab.Await("#waterfall tbody tr:nth-child(2)", "failed 500")
 	if sent := origin.Calls()[0].Header; sent.Get("Accept-Language") != "de" || sent.Get("Authorization") != "" {
 		t.Errorf("the upstream was sent %v", sent)
 	}
-	const photoFollowsItem = `(([item, photo]) => item.offsetLeft < photo.offsetLeft)(document.querySelectorAll(".bar"))`
+	const photoFollowsItem = `(([item, photo]) => parseFloat(item.style.left) < parseFloat(photo.style.left))(document.querySelectorAll(".bar"))`
 	if !browser.Eval[bool](tab, photoFollowsItem) {
 		t.Error("the photo's bar does not start after its item's")
 	}

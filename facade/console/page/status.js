@@ -21,7 +21,7 @@ function drawHitRate(endpoints) {
   const seen = Object.entries(total).filter(([, n]) => n > 0);
   show("hit-rate", hitRate(total), el("small", "", " since start"));
   show("outcomes", ...seen.map(([name, n]) => segment(pageTones[name], n, pagesIn(total))));
-  show("hit-note", seen.map(([name, n]) => `${count(n)} ${name}`).join(" · ") || "No page has been asked for.");
+  show("hit-note", seen.map(([name, n]) => `${count(n)} ${name}`).join(" · ") || "No page has been served yet.");
 }
 
 function drawRate(status) {
