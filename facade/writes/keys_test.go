@@ -130,6 +130,21 @@ func TestWithKafkaDownAKeyedWriteGets503AndCanBeSentLater(t *testing.T) {
 	s.api.expect("/orders", 2)
 }
 
+func TestAClaimThatWasStoredButNotConfirmedIsReleased(t *testing.T) {
+	t.Parallel()
+	gate := &broker.Gate{}
+	s := &stage{t, newRecorder(t), must(broker.Start(broker.Options{Topics: []string{"changes"}, Gate: gate}))}
+	t.Cleanup(s.kafka.Close)
+	p := s.start(apiConfig(withKafka, "", order))
+	p.post("/orders", "{}", "Idempotency-Key: before").Is(201)
+	gate.BlackHole(true)
+	p.post("/orders", "{}", key).Is(503)
+	s.api.expect("/orders", 1)
+	gate.BlackHole(false)
+	scene.Eventually(t, "the write goes through", func() bool { return p.post("/orders", "{}", key).Status == 201 })
+	s.api.expect("/orders", 2)
+}
+
 func TestAKeyExpires(t *testing.T) {
 	s := newStage(t)
 	p := s.start(apiConfig(withKafka+"jobs: {keep: 1s, secret: "+secret+"}\n", "", order))
