@@ -157,7 +157,7 @@ func newPages(ctx context.Context, portico *rig.Server, products int) (closedloo
 	if err := warm(ctx, portico, shelves, everyShelfInEveryPosition); err != nil {
 		return nil, err
 	}
-	// The steady state is a full cache, in which each new page pushes an old one out.
+	// Ask for as many as would fill the cache, so that whatever Portico does with them is in its steady state.
 	const cacheSize, productSize = 256 << 20, 500
 	fill := closedloop.Load{Addr: portico.Addr, Connections: coldConnections, Requests: random, Status: http.StatusOK, Count: cacheSize / productSize / products}
 	_, err := closedloop.Run(ctx, fill)
@@ -173,7 +173,16 @@ func (c *pathsCommand) newPage(ctx context.Context, r *rig.Rig) error {
 	if err != nil {
 		return err
 	}
-	return c.againstBare(ctx, s.contender("Portico, new pages", pages), s.rival("bare Fiber", bare, plainPages("", rig.Pages)), 3)
+	variants := func(buffer []byte, _ int) []byte {
+		buffer = append(append(buffer, "GET "...), rig.PagePath(rand.IntN(rig.Pages))...)
+		buffer = strconv.AppendUint(append(buffer, "&variant="...), rand.Uint64(), 36)
+		return append(buffer, " HTTP/1.1\r\nHost: localhost\r\n\r\n"...)
+	}
+	one, four := s.contender("Portico, from one search", variants), s.contender("Portico, from four searches", pages)
+	baseline := s.rival("bare Fiber", bare, plainPages("", rig.Pages))
+	return c.compare(ctx, []*contender{baseline, one, four},
+		target{name: "CPU, one search / bare Fiber", figure: cpu, of: one, to: baseline, atMost: 3},
+		target{name: "CPU, four searches / bare Fiber", figure: cpu, of: four, to: baseline, atMost: 3})
 }
 
 func (c *pathsCommand) changes(ctx context.Context, r *rig.Rig) error {

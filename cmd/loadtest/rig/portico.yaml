@@ -24,6 +24,7 @@ upstreams:
 endpoints:
   GET /v1/search:
     get: search:/search{?q,page,size}
+    params: {variant: {}} # reaches no upstream, but makes another page of the same parts
     fields:
       total: total
       items: {{template "items"}}
