@@ -21,6 +21,7 @@ import (
 	"github.com/portico-bff/portico/bus"
 	"github.com/portico-bff/portico/cache"
 	"github.com/portico-bff/portico/facade/config"
+	"github.com/portico-bff/portico/facade/deadline"
 	"github.com/portico-bff/portico/facade/live"
 	"github.com/portico-bff/portico/facade/metrics"
 	"github.com/portico-bff/portico/facade/writes"
@@ -111,6 +112,7 @@ func (f *Facade) Listen() (err error) {
 	if f.adminListener, err = net.Listen("tcp", string(c.Admin.Listen)); err != nil {
 		return errors.Join(fmt.Errorf("%w; set admin.listen to a free address", err), f.publicListener.Close())
 	}
+	f.publicListener = deadline.Lazy(f.publicListener)
 	if c.TLS != nil {
 		f.publicListener = tls.NewListener(f.publicListener, &tls.Config{
 			// A reload brings in a renewed certificate.

@@ -297,6 +297,26 @@ func TestASlowOrOutsizedRequestIsRefused(t *testing.T) {
 	}
 }
 
+func TestABodyGetsTimeForItsSize(t *testing.T) {
+	origin, p := stage(t, "limits: {read: 100ms}\n"+apiConfig(notified, "PUT /p/{id}: {send: 'PUT api:/p/{id}'}"))
+	origin.Status("/p/1", 204)
+	for size, want := range map[int]string{2: "408", 1 << 20: "204"} {
+		conn, err := net.Dial("tcp", p.Addr())
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer conn.Close()
+		fmt.Fprintf(conn, "PUT /p/1 HTTP/1.1\r\nHost: x\r\nContent-Length: %d\r\n\r\n", size)
+		if want == "204" {
+			time.Sleep(300 * time.Millisecond)
+			fmt.Fprint(conn, strings.Repeat("x", size))
+		}
+		if status, err := bufio.NewReader(conn).ReadString('\n'); !strings.Contains(status, want) {
+			t.Errorf("a slow body of %d bytes got %q, %v", size, status, err)
+		}
+	}
+}
+
 func TestTheRateLimitIsForEachCaller(t *testing.T) {
 	const limit = "rate_limit: {rate: 0.001, burst: 1}\n"
 	endpoints := apiConfig(notified, "GET /p/{id}: {get: 'api:/p/{id}', auth: optional}")

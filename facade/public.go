@@ -9,6 +9,7 @@ import (
 
 	"github.com/gofiber/fiber/v2"
 	"github.com/gofiber/fiber/v2/utils"
+	"github.com/valyala/fasthttp"
 
 	"github.com/portico-bff/portico/cache"
 	"github.com/portico-bff/portico/facade/compose"
@@ -22,6 +23,8 @@ const (
 	// writeBuffer lets a usual page leave in one write.
 	writeBuffer    = 32 << 10
 	maxRequestBody = 8 << 20
+	// slowestUpload, in bytes a second, is a phone on a poor connection.
+	slowestUpload = 32 << 10
 )
 
 // fiberConfig is what both ports share. Fiber has no timeouts of its own.
@@ -68,6 +71,16 @@ func (f *Facade) newPublicApp(c *config.Config) *fiber.App {
 	settings.BodyLimit = max(settings.BodyLimit, int(c.Jobs.Body))
 	app := fiber.New(settings)
 	app.Server().CloseOnShutdown = true
+	app.Server().HeaderReceived = func(h *fasthttp.RequestHeader) (extra fasthttp.RequestConfig) {
+		size := h.ContentLength()
+		if size == -1 { // chunked
+			size = settings.BodyLimit
+		}
+		if size > 0 {
+			extra.ReadTimeout = settings.ReadTimeout + time.Duration(min(size, settings.BodyLimit))*time.Second/slowestUpload
+		}
+		return extra
+	}
 	app.Use(f.handle)
 	return app
 }

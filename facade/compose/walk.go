@@ -164,8 +164,11 @@ func readAhead(parts []*projection) {
 	const cacheLine, most = 64, 1024
 	var loaded byte
 	for _, part := range parts {
-		if part != nil && len(part.holes) > 0 {
-			loaded += byte(part.holes[0].kind)
+		if part == nil {
+			continue
+		}
+		if loaded += byte(part.status); len(part.holes) > 0 {
+			loaded += byte(part.holes[0].kind) + byte(len(part.holes[0].target.Owner))
 		}
 	}
 	for _, part := range parts {

@@ -62,7 +62,7 @@ type Limits struct {
 	InFlight Size     `yaml:"in_flight" default:"128MiB" doc:"all upstream bodies being read at one time"`
 	Pages    int      `yaml:"pages" default:"2048" doc:"the pages waiting on upstreams at one time"`
 	Streams  int      `yaml:"streams" default:"20000" doc:"the listeners to live pages at one time"`
-	Read     Duration `yaml:"read" default:"5s" doc:"the time a client has to send a request"`
+	Read     Duration `yaml:"read" default:"5s" doc:"the time a client has to send a request, and a second more for each 32 KiB of its body"`
 }
 
 // Auth says how tokens are verified.

@@ -1,9 +1,11 @@
 package live
 
 import (
+	"bufio"
 	"context"
 	"net"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/portico-bff/portico/cache"
@@ -53,11 +55,13 @@ func (h *Hub) Serve(ctx context.Context, s *Stream, subject Subject, first *comp
 	page, pause := first, tick
 	var failure *compose.Error
 	for {
-		before := s.LastID
+		before, got := s.LastID, cache.Now()
 		if s.send(page, failure) != nil || failure != nil && failure.Status < 500 {
 			return
 		}
-		if s.LastID != before {
+		// More changes are on their way. A page that differs only because each
+		// answer does, as one with a timestamp, is no reason to hurry.
+		if s.LastID != before && (failure != nil || page.Overtaken()) {
 			pause = tick
 		}
 		if failure == nil && subject.Plan.Fresh(page, cache.Now()) {
@@ -74,7 +78,7 @@ func (h *Hub) Serve(ctx context.Context, s *Stream, subject Subject, first *comp
 			return
 		}
 		if subject, failure = s.Resolve(); failure == nil {
-			page, failure = h.current(subject.Plan, subject.Request)
+			page, failure = h.current(subject.Plan, subject.Request, got)
 		}
 		if ctx.Err() != nil {
 			return
@@ -124,6 +128,14 @@ func (s *Stream) write(parts ...[]byte) error {
 	if err := s.Conn.SetWriteDeadline(s.wroteAt.Add(writeTimeout)); err != nil {
 		return err
 	}
-	_, err := (*net.Buffers)(&parts).WriteTo(s.Conn)
-	return err
+	w := writers.Get().(*bufio.Writer)
+	defer writers.Put(w)
+	w.Reset(s.Conn)
+	for _, part := range parts {
+		_, _ = w.Write(part) // Flush reports it
+	}
+	return w.Flush()
 }
+
+// writers let an event leave in one write, without a buffer for each listener.
+var writers = sync.Pool{New: func() any { return bufio.NewWriterSize(nil, 32<<10) }}
