@@ -233,3 +233,42 @@ func BenchmarkLivePage(b *testing.B) {
 	}
 	b.ReportMetric(float64(worst.Milliseconds()), "worst-ms")
 }
+
+func TestAStreamDoesNotHammerAServiceWhoseEveryAnswerDiffers(t *testing.T) {
+	t.Parallel()
+	for _, rule := range []string{"no-cache", "no-store"} {
+		origin, p := stage(t, apiConfig(patient, liveItem))
+		origin.Handle("/p/1", func(w http.ResponseWriter, r *http.Request) {
+			scene.WriteJSON(w, r, fmt.Sprintf(`{"generated": %d}`, time.Now().UnixNano()), "Cache-Control: "+rule)
+		})
+		began := time.Now()
+		l := listen(t, p, "/p/1")
+		for range 6 {
+			l.hears(`{"generated"`)
+		}
+		// A busy machine can only lengthen the pauses.
+		if took := time.Since(began); took < (20+40+80+160+320)*time.Millisecond {
+			t.Errorf("a %s page was built six times in %v", rule, took)
+		}
+	}
+}
+
+func TestAListenerIsNotSentAnOlderPageByAnothersSlowRebuild(t *testing.T) {
+	t.Parallel()
+	origin, p := stage(t, apiConfig(notified, "GET /p: {get: 'api:/p/1', live: true, timeout: 30s, fields: {v: v, photo: {follow: photo}}}"))
+	origin.JSON("/slow", `0`)
+	change(origin, p, "/p/1", `{"v": 1}`)
+	early := listen(t, p, "/p")
+	early.hears(`{"v":1`)
+	hold := origin.Hold("/slow")
+	change(origin, p, "/p/1", `{"v": 2, "photo": "/slow"}`)
+	hold.Await()
+
+	change(origin, p, "/p/1", `{"v": 3}`)
+	late := listen(t, p, "/p")
+	late.hears(`{"v":3`)
+	change(origin, p, "/p/1", `{"v": 4}`)
+	time.Sleep(200 * time.Millisecond) // for it to notice, and meet the held rebuild
+	hold.Release()
+	late.hears(`{"v":4`)
+}

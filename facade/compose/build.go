@@ -73,11 +73,13 @@ func (p *Plan) Build(r *Request, outdated *Page) (page *Page, asked bool, err *E
 	asked = b.asked.Load()
 	// A page of cached parts is cheap to make, so it is kept only if it is wanted twice.
 	lend := r.Borrows && !asked && outdated == nil && !b.cache.Repeats(p.key(r, p.varies.Load()))
+	var narrowing int
 	if err == nil {
+		narrowing = root.narrowing()
 		page, err = b.render(root, top, lend)
 	}
 	if err == nil && !lend {
-		b.keep(page)
+		b.keep(page, narrowing)
 	}
 	if err != nil || !lend {
 		b.scratch.release()

@@ -70,6 +70,7 @@ func (n *node) narrow(wanted selection) (*node, error) {
 	}
 	narrowed := newNode(n.Node, n.name, n.parent)
 	narrowed.upstream, narrowed.pattern, narrowed.batch = n.upstream, n.pattern, n.batch
+	narrowed.narrowing = nodeSize
 	if n.Copy != "" {
 		narrowed.At, narrowed.Copy = n.Copy, ""
 	}
@@ -78,6 +79,7 @@ func (n *node) narrow(wanted selection) (*node, error) {
 	if fields == nil {
 		// The whole value was on show, so any of its names may be picked.
 		narrowed.picks = true
+		narrowed.narrowing += nodeSize * len(wanted)
 		for _, name := range slices.Sorted(maps.Keys(wanted)) {
 			fields = append(fields, newNode(config.Node{Copy: config.Path(gjson.Escape(name))}, name, narrowed))
 		}
@@ -109,6 +111,7 @@ func (n *node) narrow(wanted selection) (*node, error) {
 			return nil, err
 		}
 		narrowed.fields = append(narrowed.fields, kept)
+		narrowed.narrowing += kept.narrowing
 	}
 	return narrowed, nil
 }

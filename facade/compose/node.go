@@ -35,6 +35,8 @@ type node struct {
 	parent *node
 	// picks is set if fields are a client's choice from a value that was shown whole.
 	picks bool
+	// narrowing is the size of this node and those below it, if a client's choice made them.
+	narrowing int
 
 	upstream *upstreams.Upstream
 	pattern  *uri.Pattern

@@ -64,6 +64,10 @@ func (p *Page) Return() {
 	}
 }
 
+// Overtaken reports whether the cache refused a page that it could have kept,
+// as it does when a part changes during the build.
+func (p *Page) Overtaken() bool { return !p.Kept && !p.alone && !p.Stale && p.Partial == 0 }
+
 // note gives the page the rules of one of its parts.
 func (p *Page) note(b *build, h *hole, s *slot) {
 	if u := h.target.Upstream; u != nil {
@@ -175,7 +179,7 @@ func makePrivate(directives string) string {
 }
 
 // keep stores the page, even if it has expired already: its links speed up the next build.
-func (b *build) keep(page *Page) {
+func (b *build) keep(page *Page, narrowing int) {
 	if page.Stale {
 		return
 	}
@@ -186,7 +190,7 @@ func (b *build) keep(page *Page) {
 	key := b.plan.key(b.request, varies)
 	key.Name = strings.Clone(key.Name)
 	page.Kept = true
-	if !b.cache.Put(key, page, pageOverhead+cap(page.Body)+partCost*cap(page.parts)) {
+	if !b.cache.Put(key, page, pageOverhead+cap(page.Body)+partCost*cap(page.parts)+narrowing) {
 		page.Kept = false
 	}
 }

@@ -55,7 +55,7 @@ func (b *build) project(h *hole, d *upstreams.Document, step *Step) *projection 
 		return nil
 	}
 	if !b.explaining {
-		b.cache.Put(b.projectionKey(h), part, projectionOverhead+len(part.etag)+part.size())
+		b.cache.Put(b.projectionKey(h), part, projectionOverhead+len(part.etag)+part.size()+part.narrowing())
 	}
 	return part
 }

@@ -85,12 +85,21 @@ const (
 	projectionOverhead = 128
 	holeSize           = 64
 	detailSize         = 128
+	nodeSize           = 512
 )
 
 func (f *fragment) size() int {
 	size := cap(f.text) + holeSize*cap(f.holes)
 	for i := range f.holes {
 		size += f.holes[i].size()
+	}
+	return size
+}
+
+// narrowing is the size of the nodes, made for a client's ?fields=, that f keeps alive.
+func (f *fragment) narrowing() (size int) {
+	for i := range f.holes {
+		size += f.holes[i].node.narrowing
 	}
 	return size
 }

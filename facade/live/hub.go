@@ -96,11 +96,13 @@ type rebuilt struct {
 	page     *compose.Page
 	err      *compose.Error
 	audience string
+	began    cache.Instant
 }
 
 // current returns the page for r. Listeners that look alike wait for one
-// build, and each takes it only if it is theirs to see.
-func (h *Hub) current(plan *compose.Plan, r *compose.Request) (*compose.Page, *compose.Error) {
+// build, and each takes it only if it is theirs to see, and cannot be older than
+// the page that they got at since.
+func (h *Hub) current(plan *compose.Plan, r *compose.Request, since cache.Instant) (*compose.Page, *compose.Error) {
 	r.Now = cache.Now()
 	if page, fresh := plan.Lookup(r); fresh {
 		return page, nil
@@ -111,6 +113,9 @@ func (h *Hub) current(plan *compose.Plan, r *compose.Request) (*compose.Page, *c
 		return build(plan, r), nil
 	})
 	b := result.(rebuilt)
+	if b.began.Before(since) {
+		return h.current(plan, r, since) // that build is over, so the next is a later one
+	}
 	if !own && (b.audience == "" || b.audience != plan.Audience(b.page, r)) {
 		b = build(plan, r)
 	}
@@ -119,6 +124,7 @@ func (h *Hub) current(plan *compose.Plan, r *compose.Request) (*compose.Page, *c
 
 func build(plan *compose.Plan, r *compose.Request) (b rebuilt) {
 	r.Now = cache.Now()
+	b.began = r.Now
 	var fresh bool
 	if b.page, fresh = plan.Lookup(r); !fresh {
 		b.page, _, b.err = plan.Build(r, b.page)
