@@ -32,8 +32,9 @@ type Cache struct {
 	options Options
 	seed    maphash.Seed
 	lease   lease
-	recent  recent
 	front   front
+	// recent has every eviction, and deletions those that were one.
+	recent, deletions recent
 	// sighted holds marks of the keys that Repeats has been asked about.
 	sighted []atomic.Uint32
 
@@ -62,8 +63,10 @@ func New(options Options) *Cache {
 		front:   make(front, tableSlots(options.Size/512, 1<<22)),
 		sighted: make([]atomic.Uint32, tableSlots(options.Size/4096, 1<<16)),
 		recent:  make(recent, tableSlots(options.Size/1024, 1<<18)),
+
+		deletions: make(recent, tableSlots(options.Size/8192, 1<<15)),
 	}
-	c.used.Store(int64(8*len(c.front) + 8*len(c.recent) + 4*len(c.sighted)))
+	c.used.Store(int64(8*len(c.front) + 8*len(c.recent) + 8*len(c.deletions) + 4*len(c.sighted)))
 	for i := range c.shards {
 		c.shards[i] = newShard()
 		c.subjects[i].byName = map[string]*subject{}

@@ -94,6 +94,9 @@ type Eviction struct {
 func (c *Cache) Evict(name string, deleted bool, now Instant) Eviction {
 	shard, hash := c.subjectShard(name)
 	c.recent.note(hash, now)
+	if deleted {
+		c.deletions.note(hash, now)
+	}
 
 	shard.mu.Lock()
 	defer shard.mu.Unlock()

@@ -17,6 +17,8 @@ type Validity struct {
 	// sent is when the oldest fetch that relies on notifications was sent.
 	sent Instant
 	void bool
+	// doomed is set if it was fetched while a deletion was settling.
+	doomed bool
 }
 
 // NewValidity returns an empty Validity with room to include parts values.
@@ -29,7 +31,7 @@ func (v *Validity) Include(part *Validity) {
 	v.dependencies = append(v.dependencies, part.dependencies...)
 	v.expires = Earliest(v.expires, part.expires)
 	v.sent = Earliest(v.sent, part.sent)
-	v.void = v.void || part.void
+	v.void, v.doomed = v.void || part.void, v.doomed || part.doomed
 }
 
 // ExpireBy makes v end at the latest at the given moment.
@@ -81,7 +83,7 @@ func (c *Cache) Staleness(v *Validity, fetched, now Instant) (stale time.Duratio
 	if !v.sent.IsZero() && !c.options.Local {
 		stale = max(stale, now.Since(c.vouchedUntil(v.sent)))
 	}
-	ok = !v.void
+	ok = !v.void && !v.doomed
 	for _, d := range v.dependencies {
 		shard, _ := c.subjectShard(d.subject.name)
 		shard.mu.Lock()
@@ -114,6 +116,8 @@ type Watch struct {
 	Sent Instant
 	// Overtaken is set when a subject added late may have changed since Sent.
 	Overtaken bool
+	// Settled is when it expires because a change was settling at Sent, if one was.
+	Settled Instant
 
 	cache  *Cache
 	settle time.Duration
@@ -148,12 +152,14 @@ func (w *Watch) depend(name string) (lastEvicted int64) {
 	w.dependencies = append(w.dependencies, d)
 	lastEvicted = w.cache.recent.last(hash)
 	w.expireIfSettling(lastEvicted)
+	w.doomed = w.doomed || w.settle > 0 && time.Duration(w.Sent.mono-w.cache.deletions.last(hash)) < w.settle
 	return lastEvicted
 }
 
 func (w *Watch) expireIfSettling(notified int64) {
 	if left := w.settle - time.Duration(w.Sent.mono-notified); w.settle > 0 && left > 0 {
-		w.ExpireBy(w.Sent.Add(left))
+		w.Settled = Earliest(w.Settled, w.Sent.Add(left))
+		w.ExpireBy(w.Settled)
 	}
 }
 

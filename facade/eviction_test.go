@@ -277,3 +277,31 @@ func TestAnOutdatedPageChecksAllItsPartsInOneRoundTrip(t *testing.T) {
 	page().Shows(`{"items":[{"v":1,"photo":2}]}`).Has("Cache-Status", "portico; fwd=stale")
 	origin.Expect("/list 304", "/p/1 304", "/photos/1")
 }
+
+const batchOfOne = "GET /b/{id}: {get: 'api:/p{?id}', timeout: 30s, batch: {var: id, key: id}, fields: {v: v}}"
+
+func TestABatchElementFollowsItsSelfLinkEvenIfThatIsATemplate(t *testing.T) {
+	for _, self := range []string{"/p/1", "/p/1{?projection}", "/p/{id}/x"} {
+		origin, p := stage(t, apiConfig(notified, batchOfOne))
+		for _, v := range []string{"1", "2"} {
+			origin.JSON("/p", `[{"id": 1, "v": `+v+`, "_links": {"self": {"href": "`+self+`"}}}]`)
+			p.Notify("update", origin.URL+"/p/1")
+			p.Get("/b/1").Shows(`{"v":` + v + `}`)
+		}
+	}
+}
+
+func TestARuleThatAReloadAddsToAnotherUpstreamReachesKeptBatchElements(t *testing.T) {
+	config := func(keys string) string {
+		return fmt.Sprintf("upstreams:\n  api: {url: '${API}', %s}\n  prices: {url: 'http://prices.example', %s}\nendpoints:\n  %s\n", notified, keys, batchOfOne)
+	}
+	origin, p := stage(t, config(notified))
+	origin.JSON("/p", `[{"id": 1, "v": 1, "links": {"self": "/p/1"}}]`)
+	p.Get("/b/1").Shows(`{"v":1}`)
+	if err := p.ReloadWith(config(notified + ", evicts: {/sale: ['api:/p']}")); err != nil {
+		t.Fatal(err)
+	}
+	origin.JSON("/p", `[{"id": 1, "v": 2, "links": {"self": "/p/1"}}]`)
+	p.Notify("update", "http://prices.example/sale")
+	p.Get("/b/1").Shows(`{"v":2}`)
+}

@@ -1,6 +1,7 @@
 package facade_test
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 	"sync"
@@ -220,4 +221,43 @@ func TestWithTheBrokerDownItStaysReadyAndRight(t *testing.T) {
 		t.Errorf("/readyz does not say why: %s", ready.Body)
 	}
 	p.Get(p.AdminURL + "/metrics").Says("portico_lease 0")
+}
+
+func TestARequestAfterSettlingDoesNotShareASlowFetchFromBefore(t *testing.T) {
+	t.Parallel()
+	const settle = 300 * time.Millisecond
+	origin, p := stage(t, apiConfig(fmt.Sprint("notified: true, ", patient, ", settle: ", settle), item))
+	time.Sleep(settle) // start-up settles too
+	// Only the answer reveals that the event concerns it.
+	origin.JSON("/p/1", `"lagging"`, `Cache-Groups: "/prices/1"`)
+	hold := origin.Hold("/p/1")
+	p.Notify("update", origin.URL+"/prices/1")
+	first := p.Begin("/p/1")
+	hold.Await()
+	time.Sleep(settle)
+
+	origin.JSON("/p/1", `"new"`)
+	second := p.Begin("/p/1")
+	p.AwaitWaiting(2)
+	hold.Release()
+	first().Shows(`"lagging"`)
+	second().Shows(`"new"`)
+}
+
+func TestWhatALaggingServiceShowedAfterItsDeletionIsNotServedStale(t *testing.T) {
+	t.Parallel()
+	const settle = 300 * time.Millisecond
+	for event, status := range map[string]int{"delete": 502, "update": 200} {
+		origin, p := stage(t, apiConfig(fmt.Sprint("notified: true, stale_if_error: 1h, ", patient, ", settle: ", settle), item))
+		origin.JSON("/p/1", `"lagging"`)
+		p.Notify(event, origin.URL+"/p/1")
+		notifiedBy := time.Now()
+		p.Get("/p/1").Shows(`"lagging"`)
+		if time.Since(notifiedBy) > settle/2 {
+			t.Skip("the machine is too busy to fetch while the change settles")
+		}
+		origin.Status("/p/1", 500)
+		time.Sleep(settle)
+		p.Get("/p/1").Is(status)
+	}
 }

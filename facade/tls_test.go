@@ -7,10 +7,12 @@ import (
 	"fmt"
 	"io"
 	"log"
+	"net"
 	"net/http"
 	"net/http/httptest"
 	"os"
 	"path/filepath"
+	"sync/atomic"
 	"testing"
 
 	"github.com/portico-bff/portico/fixtures/broker"
@@ -74,4 +76,54 @@ func TestTheListenerServesTLSAndAReloadRenewsItsCertificate(t *testing.T) {
 	}
 	askTrusting(second).Shows(`1`)
 	askTrusting(first).Is(0)
+}
+
+// deafListener's connections go silent, without closing, once era has passed theirs.
+type deafListener struct {
+	net.Listener
+	era atomic.Int64
+}
+
+type deafConn struct {
+	net.Conn
+	listener *deafListener
+	era      int64
+}
+
+func (l *deafListener) Accept() (net.Conn, error) {
+	conn, err := l.Listener.Accept()
+	return deafConn{conn, l, l.era.Load()}, err
+}
+
+func (c deafConn) Write(data []byte) (int, error) {
+	if c.listener.era.Load() != c.era {
+		return len(data), nil
+	}
+	return c.Conn.Write(data)
+}
+
+func (c deafConn) Read(data []byte) (int, error) {
+	for {
+		if n, err := c.Conn.Read(data); err != nil || c.listener.era.Load() == c.era {
+			return n, err
+		}
+	}
+}
+
+func TestASilentHTTP2ConnectionIsReplaced(t *testing.T) {
+	t.Parallel()
+	origin := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { fmt.Fprintf(w, "%q", r.Proto) }))
+	listener := &deafListener{Listener: origin.Listener}
+	origin.Listener, origin.EnableHTTP2 = listener, true
+	origin.StartTLS()
+	t.Cleanup(origin.Close)
+	authority := filepath.Join(t.TempDir(), "ca.crt")
+	if err := os.WriteFile(authority, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: origin.Certificate().Raw}), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	p := scene.Start(t, apiConfig("timeout: 500ms, tls: {ca: '${CA}'}", item), scene.Env{"API": origin.URL, "CA": authority})
+	answers := func() bool { return p.Get("/p/1").Body == `"HTTP/2.0"` }
+	scene.Eventually(t, "it answers", answers)
+	listener.era.Add(1)
+	scene.Eventually(t, "it answers on a new connection", answers)
 }

@@ -96,7 +96,7 @@ func audit(ctx context.Context, current func() *Set) {
 // no notification follows in the time that one may take.
 func (s *Set) check(ctx context.Context, kept *Document) {
 	req, _ := s.publicRequest(kept.Key())
-	latest, _, failure := s.get(ctx, req, kept)
+	latest, _, failure := s.get(ctx, req, kept, req.Path)
 	if failure != nil {
 		return
 	}

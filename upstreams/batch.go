@@ -38,10 +38,15 @@ func (s *Set) FetchBatch(ctx context.Context, caller Caller, batch *Batch, eleme
 	ctx = context.WithoutCancel(ctx)
 	all := make([]*Pending, len(elements))
 	var claims []claim
+	var signature string
 	for i, element := range elements {
+		if i == 0 {
+			signature = s.signature(batch, element.Target)
+		}
 		req := request{element.Target, caller.variant(element.Target.Upstream)}
-		p := &Pending{set: s, req: req, key: req.cacheKey(), now: now}
-		p.key.Name += batch.signature()
+		// The ids differ from call to call, so the breaker knows a batch by its path.
+		p := &Pending{set: s, req: req, key: req.cacheKey(), now: now, suspect: req.path()}
+		p.key.Name += signature
 		p.run = func(fill *cache.Fill[outcome]) {
 			s.fillBatch(ctx, batch, []claim{{id: element.ID, pending: p, fill: fill}}, locate)
 		}
@@ -56,11 +61,16 @@ func (s *Set) FetchBatch(ctx context.Context, caller Caller, batch *Batch, eleme
 }
 
 // signature keeps elements apart from whole documents, and from elements that
-// were cut or watched by other rules.
-func (b *Batch) signature() string {
+// were cut or watched by other rules. A reload may change those of another upstream.
+func (s *Set) signature(b *Batch, lookup Target) string {
 	signature := "\x03" + b.At + "\x03" + b.Key
 	if b.Resource != nil {
 		signature += "\x03" + b.Resource.String()
+	}
+	for u, rule := range s.rulesFor(lookup) {
+		if u != lookup.Upstream {
+			signature += "\x03" + u.ruleSubject(rule)
+		}
 	}
 	return signature
 }
@@ -139,7 +149,7 @@ func (s *Set) settle(ctx context.Context, batch *Batch, claims []claim, locate f
 			c.watch.Add(subject)
 		}
 		s.seal(d, c.pending.req, c.pending.key, c.watch, initialAge(r.header), c.fill.Superseded())
-		c.fill.Finish(outcome{document: d, overtaken: c.watch.Overtaken})
+		c.fill.Finish(fetched(d, c.watch))
 	}
 	return rest
 }
@@ -152,7 +162,7 @@ func hasNextPage(answer *Document) bool {
 
 // getBatch follows redirects only within the upstream, whose headers are in the keys.
 func (s *Set) getBatch(ctx context.Context, req request, ids []string, locate func([]string) (Target, error)) (*Document, *reply, *Failure) {
-	u := req.Upstream
+	u, suspect := req.Upstream, req.path()
 	target, err := locate(ids)
 	for range MaxRedirects {
 		if err != nil {
@@ -162,7 +172,7 @@ func (s *Set) getBatch(ctx context.Context, req request, ids []string, locate fu
 			return nil, nil, u.unusable("it redirected a batch to another upstream")
 		}
 		req.Target = target
-		d, r, failure := s.get(ctx, req, nil)
+		d, r, failure := s.get(ctx, req, nil, suspect)
 		if failure != nil || d.Location == "" {
 			return d, r, failure
 		}
@@ -257,7 +267,10 @@ func (s *Set) ownURLs(batch *Batch, lookup Target, id string, element gjson.Resu
 	if template == nil {
 		for _, path := range []string{"_links.self.href", "links.self.href", "links.self", `\@id`} {
 			if link := element.Get(path); link.Type == gjson.String {
-				add(s.Resolve(lookup, link.Str))
+				// Of a template, only an optional query still names one resource.
+				if self, _, _ := strings.Cut(link.Str, "{?"); !strings.Contains(self, "{") {
+					add(s.Resolve(lookup, self))
+				}
 				return own
 			}
 		}

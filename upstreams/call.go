@@ -27,6 +27,8 @@ type call struct {
 	body    []byte
 	policy  failsafe.Executor[*reply]
 	timeout time.Duration
+	// suspect is what the breaker knows it by, if that is not its target's Path.
+	suspect string
 }
 
 // reply is a whole response, or a failure.
@@ -47,7 +49,8 @@ func WithRequestID(ctx context.Context, id string) context.Context {
 // do makes the call within the upstream's limits.
 func (s *Set) do(ctx context.Context, c call) *reply {
 	u := c.target.Upstream
-	if failure := u.admit(ctx); failure != nil {
+	admitted, failure := u.admit(ctx, cmp.Or(c.suspect, c.target.Path))
+	if failure != nil {
 		return &reply{failure: failure}
 	}
 	started := time.Now()
@@ -75,7 +78,7 @@ func (s *Set) do(ctx context.Context, c call) *reply {
 	}
 
 	took := time.Since(started)
-	u.leave(r, took)
+	u.leave(admitted, r, took)
 	s.report(ctx, span, &c, r, took)
 	return r
 }

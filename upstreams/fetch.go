@@ -14,6 +14,17 @@ type outcome struct {
 	failure  *Failure
 	// overtaken is set if a subject that only the answer revealed changed meanwhile.
 	overtaken bool
+	// settled is when the change that the fetch may have outrun has settled, if there is one.
+	settled cache.Instant
+}
+
+func fetched(d *Document, watch *cache.Watch) outcome {
+	return outcome{document: d, overtaken: watch.Overtaken, settled: watch.Settled}
+}
+
+// doubtful reports whether a request that started at now should not have joined.
+func (o outcome) doubtful(now cache.Instant) bool {
+	return o.overtaken || !o.settled.IsZero() && now.Since(o.settled) >= 0
 }
 
 // Result is a document or a failure.
@@ -34,6 +45,8 @@ type Pending struct {
 	key    cache.Key
 	now    cache.Instant
 	result Result
+	// suspect is the URL that the breaker knows the fetch by.
+	suspect string
 	// fill is nil if the result was known at once.
 	fill *cache.Fill[outcome]
 	led  bool
@@ -45,7 +58,7 @@ type Pending struct {
 // It does not block. ctx lends its values to the call, but not its deadline.
 func (s *Set) Fetch(ctx context.Context, caller Caller, target Target, now cache.Instant) *Pending {
 	req := request{target, caller.variant(target.Upstream)}
-	p := &Pending{set: s, req: req, key: req.cacheKey(), now: now}
+	p := &Pending{set: s, req: req, key: req.cacheKey(), now: now, suspect: req.Path}
 	p.run = func(fill *cache.Fill[outcome]) { s.fill(context.WithoutCancel(ctx), req, p.key, fill, true) }
 	if p.join() {
 		go p.run(p.fill)
@@ -60,7 +73,7 @@ func (s *Set) Fetch(ctx context.Context, caller Caller, target Target, now cache
 func (p *Pending) join() bool {
 	switch {
 	case p.findFresh():
-	case p.req.Upstream.resting():
+	case p.req.Upstream.resting(p.suspect):
 		p.result = p.failed(p.req.Upstream.trippedFailure())
 	default:
 		p.fill, p.led = p.set.fills.Join(p.key, p.now, p.findFresh)
@@ -81,7 +94,7 @@ func (p *Pending) findFresh() bool {
 // Ready returns the result if it needs no waiting. An optional part does not
 // wait for the trial call of a tripped upstream, which may well hang.
 func (p *Pending) Ready(optional bool) (Result, bool) {
-	if p.fill != nil && optional && p.req.Upstream.tripped.Load() {
+	if p.fill != nil && optional && p.req.Upstream.bars(p.suspect) {
 		return p.failed(p.req.Upstream.trippedFailure()), true
 	}
 	return p.result, p.fill == nil
@@ -105,7 +118,7 @@ func (p *Pending) Wait(ctx context.Context) Result {
 		case !p.led && o.document.Alone:
 			// It was fetched for someone else, and may be theirs alone.
 			p.fill, p.led = p.set.fills.Alone(p.key), true
-		case !p.led && o.overtaken && !rejoined:
+		case !p.led && o.doubtful(p.now) && !rejoined:
 			// Whatever is joined now was sent after this request started.
 			p.fill = nil
 			p.join()
@@ -173,7 +186,7 @@ func (s *Set) fill(ctx context.Context, req request, key cache.Key, fill *cache.
 	}
 
 	old, _ := cache.Get[*Document](s.cache, key)
-	d, r, failure := s.get(ctx, req, old)
+	d, r, failure := s.get(ctx, req, old, req.Path)
 	if failure != nil {
 		fill.Finish(outcome{failure: failure})
 		return
@@ -183,11 +196,11 @@ func (s *Set) fill(ctx context.Context, req request, key cache.Key, fill *cache.
 	if u.Refresh && !req.personal() && !d.Alone {
 		watch.Remember(key)
 	}
-	fill.Finish(outcome{document: d, overtaken: watch.Overtaken})
+	fill.Finish(fetched(d, watch))
 }
 
 // get asks for the document, conditionally if old is not nil.
-func (s *Set) get(ctx context.Context, req request, old *Document) (*Document, *reply, *Failure) {
+func (s *Set) get(ctx context.Context, req request, old *Document, suspect string) (*Document, *reply, *Failure) {
 	header := req.header()
 	switch {
 	case old == nil || old.Status != http.StatusOK:
@@ -199,7 +212,7 @@ func (s *Set) get(ctx context.Context, req request, old *Document) (*Document, *
 	default:
 		old = nil
 	}
-	r := s.do(ctx, call{method: http.MethodGet, target: req.Target, header: header, policy: req.Upstream.policies.read})
+	r := s.do(ctx, call{method: http.MethodGet, target: req.Target, header: header, policy: req.Upstream.policies.read, suspect: suspect})
 
 	d := &Document{}
 	if r.status == http.StatusNotModified && old != nil {

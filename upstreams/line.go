@@ -23,7 +23,8 @@ type line struct {
 	policies  policies
 	breaker   circuitbreaker.CircuitBreaker[struct{}]
 	// tripped mirrors the breaker, whose own state takes a lock to read.
-	tripped atomic.Bool
+	tripped  atomic.Bool
+	suspects suspects
 
 	slots           *semaphore.Weighted
 	active, waiting atomic.Int64
@@ -35,6 +36,7 @@ type line struct {
 }
 
 func newLine(o Options, logger *slog.Logger) *line {
+	silence := max(2*o.Timeout, time.Second)
 	l := &line{
 		space: cache.NewSpace(),
 		transport: &http.Transport{
@@ -45,8 +47,11 @@ func newLine(o Options, logger *slog.Logger) *line {
 			MaxIdleConnsPerHost:    2 * o.Concurrency,
 			IdleConnTimeout:        90 * time.Second,
 			MaxResponseHeaderBytes: 256 << 10,
+			// A timeout closes an HTTP/1 connection, but a dead HTTP/2 one would go on taking calls.
+			HTTP2: &http.HTTP2Config{SendPingTimeout: silence, PingTimeout: silence},
 		},
 		policies: newPolicies(o),
+		suspects: suspects{counts: map[uint64]int{}, limit: o.BreakerFailures},
 		slots:    semaphore.NewWeighted(int64(o.Concurrency)),
 		complain: rate.Sometimes{First: 5, Interval: time.Second},
 	}
@@ -65,33 +70,41 @@ func newLine(o Options, logger *slog.Logger) *line {
 	return l
 }
 
+// admission is a call's right to a slot.
+type admission struct {
+	url string
+	// exempt is set if the breaker is open only for other URLs.
+	exempt bool
+}
+
 // admit waits for a slot. The caller must then call leave.
-func (u *Upstream) admit(ctx context.Context) *Failure {
-	if u.resting() {
-		return u.trippedFailure()
+func (u *Upstream) admit(ctx context.Context, url string) (admission, *Failure) {
+	if u.resting(url) {
+		return admission{}, u.trippedFailure()
 	}
 	if !u.slots.TryAcquire(1) {
 		defer u.waiting.Add(-1)
 		if u.waiting.Add(1) > int64(u.Queue) || u.expectedWait() > u.Timeout {
-			return u.shed("too many calls are waiting for it")
+			return admission{}, u.shed("too many calls are waiting for it")
 		}
 		ctx, cancel := context.WithTimeout(ctx, u.Timeout)
 		defer cancel()
 		if u.slots.Acquire(ctx, 1) != nil {
-			return u.shed("the call waited too long for its turn")
+			return admission{}, u.shed("the call waited too long for its turn")
 		}
 	}
-	if u.breaker != nil && !u.breaker.TryAcquirePermit() {
+	exempt := u.tripped.Load() && u.suspects.clears(url)
+	if u.breaker != nil && !exempt && !u.breaker.TryAcquirePermit() {
 		u.slots.Release(1)
-		return u.trippedFailure()
+		return admission{}, u.trippedFailure()
 	}
 	u.active.Add(1)
-	return nil
+	return admission{url, exempt}, nil
 }
 
 // leave frees the slot. Only the upstream's own trouble counts against it: a
 // 4xx or one bad document says nothing about the next call.
-func (u *Upstream) leave(r *reply, took time.Duration) {
+func (u *Upstream) leave(a admission, r *reply, took time.Duration) {
 	u.active.Add(-1)
 	u.slots.Release(1)
 	sick := r.status >= 500 || r.failure != nil && (r.failure.Kind == Unreachable || r.failure.Kind == Late)
@@ -102,9 +115,12 @@ func (u *Upstream) leave(r *reply, took time.Duration) {
 		u.successes.Add(1)
 	} else {
 		u.failures.Add(1)
+		u.suspects.note(a.url, u.tripped.Load())
 	}
 	switch {
-	case u.breaker == nil:
+	case u.breaker == nil || a.exempt && sick:
+	case a.exempt:
+		u.breaker.Close()
 	case sick:
 		u.breaker.RecordFailure()
 	default:
@@ -112,8 +128,11 @@ func (u *Upstream) leave(r *reply, took time.Duration) {
 	}
 }
 
-// resting reports whether the breaker is open and not yet due a trial call.
-func (u *Upstream) resting() bool { return u.tripped.Load() && u.breaker.RemainingDelay() > 0 }
+// bars reports whether the breaker is open for url.
+func (u *Upstream) bars(url string) bool { return u.tripped.Load() && !u.suspects.clears(url) }
+
+// resting reports whether the breaker bars url and is not yet due a trial call.
+func (u *Upstream) resting(url string) bool { return u.bars(url) && u.breaker.RemainingDelay() > 0 }
 
 func (u *Upstream) trippedFailure() *Failure {
 	return &Failure{Upstream: u.Name, Kind: Tripped, Detail: "it has been failing, so it was not asked", RetryAfter: u.BreakerPause, Unsent: true}
