@@ -62,7 +62,7 @@ var (
 func (x *exchange) begin(f *Facade, headers *fasthttp.RequestHeader, method, path, query string) {
 	x.facade, x.generation, x.headers, x.method, x.path = f, f.current.Load(), headers, method, path
 	x.route, x.request.Path = x.routes.find(method, path, x.request.Path)
-	x.request.Query, x.request.Headers, x.request.Tracer = query, headers, x
+	x.request.Query, x.request.Headers, x.request.Tracer = query, x, x
 	x.identity, x.request.Claims = nil, nil
 }
 
@@ -88,6 +88,21 @@ func (x *exchange) endpointName() string {
 }
 
 func (x *exchange) header(name string) string { return utils.UnsafeString(x.headers.Peek(name)) }
+
+// Peek returns a header to forward, with its lines joined (RFC 9110 §5.3). Of
+// Authorization it takes the first, which is the one that is verified.
+func (x *exchange) Peek(name string) []byte {
+	lines := x.headers.PeekAll(name)
+	switch {
+	case len(lines) == 0:
+		return nil
+	case len(lines) == 1 || name == fiber.HeaderAuthorization:
+		return lines[0]
+	case name == fiber.HeaderCookie:
+		return bytes.Join(lines, []byte("; "))
+	}
+	return bytes.Join(lines, []byte(", "))
+}
 
 var saneRequestID = regexp.MustCompile(`^[\w.:=-]{1,128}$`)
 

@@ -355,3 +355,12 @@ func TestAThousandUsersAtOnceSeeOnlyTheirOwnHomeScreens(t *testing.T) {
 		}
 	}
 }
+
+func TestEveryLineOfAForwardedHeaderGoesUpAndIsInTheKey(t *testing.T) {
+	for header, joined := range map[string]string{"X-Features": `"a=1, b=2"`, "Cookie": `"a=1; b=2"`, "Authorization": `"a=1"`} {
+		origin, p := stage(t, apiConfig(notified+", forward: ["+header+"]", item))
+		origin.Handle("/p/1", echo(header, "Cache-Control: max-age=60"))
+		p.Get("/p/1", header+": a=1").Shows(`"a=1"`)
+		p.Get("/p/1", header+": a=1", header+": b=2").Shows(joined)
+	}
+}
