@@ -27,7 +27,7 @@ func HoldMemory(ctx context.Context, size int64) {
 		// a fixed one would have the collector run without pause.
 		metrics.Read(samples)
 		inUse := int64(samples[0].Value.Uint64() + samples[1].Value.Uint64())
-		debug.SetMemoryLimit(max(size*7/5, inUse*13/10) + 36<<20)
+		debug.SetMemoryLimit(max(size*27/20, inUse*5/4) + 30<<20)
 		select {
 		case <-tick.C:
 		case <-ctx.Done():
