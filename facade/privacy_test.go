@@ -364,3 +364,31 @@ func TestEveryLineOfAForwardedHeaderGoesUpAndIsInTheKey(t *testing.T) {
 		p.Get("/p/1", header+": a=1", header+": b=2").Shows(joined)
 	}
 }
+
+func TestNobodyWaitsForAnothersFetchOfWhatIsKnownNotToBeShared(t *testing.T) {
+	for endpoint, upstream := range map[string]string{"/p/1": "/p/1", "/b/1": "/p"} {
+		origin, p := stage(t, apiConfig(notified, item, batchOfOne))
+		// overlap asks twice at once, and lets the first answer go once wait returns.
+		overlap := func(wait func()) {
+			origin.Calls()
+			hold := origin.Hold(upstream)
+			first := p.Begin(endpoint)
+			hold.Await()
+			origin.Calls()
+			second := p.Begin(endpoint)
+			wait()
+			hold.Release()
+			first().Is(200)
+			second().Is(200)
+		}
+		origin.JSON(upstream, `[{"id": 1}]`, "Cache-Control: no-store")
+		p.Get(endpoint).Is(200)
+		overlap(func() { awaitCalls(t, origin, 1) })
+
+		origin.JSON(upstream, `[{"id": 1}]`)
+		p.Get(endpoint).Is(200)
+		p.Notify("update", origin.URL+upstream)
+		overlap(func() { p.AwaitWaiting(2) })
+		origin.Expect()
+	}
+}

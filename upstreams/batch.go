@@ -47,6 +47,7 @@ func (s *Set) FetchBatch(ctx context.Context, caller Caller, batch *Batch, eleme
 		// The ids differ from call to call, so the breaker knows a batch by its path.
 		p := &Pending{set: s, req: req, key: req.cacheKey(), now: now, suspect: req.path()}
 		p.key.Name += signature
+		p.kin = cache.Key{Space: p.key.Space, Name: p.suspect + req.key + signature}
 		p.run = func(fill *cache.Fill[outcome]) {
 			s.fillBatch(ctx, batch, []claim{{id: element.ID, pending: p, fill: fill}}, locate)
 		}

@@ -47,6 +47,8 @@ type Pending struct {
 	result Result
 	// suspect is the URL that the breaker knows the fetch by.
 	suspect string
+	// kin is equal for fetches whose answers probably have the same rules.
+	kin cache.Key
 	// fill is nil if the result was known at once.
 	fill *cache.Fill[outcome]
 	led  bool
@@ -59,6 +61,7 @@ type Pending struct {
 func (s *Set) Fetch(ctx context.Context, caller Caller, target Target, now cache.Instant) *Pending {
 	req := request{target, caller.variant(target.Upstream)}
 	p := &Pending{set: s, req: req, key: req.cacheKey(), now: now, suspect: req.Path}
+	p.kin = p.key
 	p.run = func(fill *cache.Fill[outcome]) { s.fill(context.WithoutCancel(ctx), req, p.key, fill, true) }
 	if p.join() {
 		go p.run(p.fill)
@@ -75,6 +78,8 @@ func (p *Pending) join() bool {
 	case p.findFresh():
 	case p.req.Upstream.resting(p.suspect):
 		p.result = p.failed(p.req.Upstream.trippedFailure())
+	case p.set.unshared.has(p.kin):
+		p.fill, p.led = p.set.fills.Alone(p.key), true
 	default:
 		p.fill, p.led = p.set.fills.Join(p.key, p.now, p.findFresh)
 	}
@@ -112,6 +117,7 @@ func (p *Pending) Wait(ctx context.Context) Result {
 			return p.asked(p.failed(p.req.Upstream.late()))
 		}
 		o := p.fill.Value()
+		p.set.unshared.set(p.kin, o.document != nil && o.document.Alone)
 		switch {
 		case o.failure != nil:
 			return p.asked(p.failed(o.failure))

@@ -28,6 +28,7 @@ type lasting struct {
 	inFlight atomic.Int64
 	refresh  refreshQueue
 	findings findings
+	unshared unshared
 }
 
 // Upstream is one configured service.

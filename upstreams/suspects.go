@@ -5,7 +5,7 @@ import (
 	"sync"
 )
 
-var suspectSeed = maphash.MakeSeed()
+var seed = maphash.MakeSeed()
 
 // suspects are the URLs of an upstream's latest failures. Hits never reach a
 // breaker, so one broken URL in demand can be nearly all that it sees.
@@ -20,7 +20,7 @@ type suspects struct {
 // note records a failure. One more for the same URL is no news while the
 // breaker is open, and must not crowd out the evidence that opened it.
 func (s *suspects) note(url string, tripped bool) {
-	hash := maphash.String(suspectSeed, url)
+	hash := maphash.String(seed, url)
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if tripped && s.counts[hash] > 0 {
@@ -38,7 +38,7 @@ func (s *suspects) note(url string, tripped bool) {
 
 // clears reports whether the failures are those of a few URLs, and url is not one.
 func (s *suspects) clears(url string) bool {
-	hash := maphash.String(suspectSeed, url)
+	hash := maphash.String(seed, url)
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return len(s.counts) <= s.limit/2 && s.counts[hash] == 0
