@@ -30,7 +30,7 @@ func (f *Facade) Explain(link string, header http.Header) (*compose.Explanation,
 		return nil, fmt.Errorf("no GET endpoint has the path %s", target.EscapedPath())
 	}
 	if refused := x.authenticate(x.route.endpoint.Auth); refused != nil {
-		return &compose.Explanation{Endpoint: x.endpointName(), Status: refused.Status, Problem: refused.Detail, Fetches: []*compose.Step{}}, nil
+		return &compose.Explanation{Endpoint: x.endpointName(), Status: refused.Status, Problem: refused.Detail, Fetches: []*compose.Step{}}, nil //nolint:nilerr // the refusal is the explanation
 	}
 	return x.route.plan.Explain(&x.request), nil
 }
