@@ -11,6 +11,7 @@ import (
 	"github.com/gofiber/fiber/v2/utils"
 	"github.com/valyala/fasthttp"
 
+	"github.com/portico-bff/portico/bus/linger"
 	"github.com/portico-bff/portico/cache"
 	"github.com/portico-bff/portico/facade/compose"
 	"github.com/portico-bff/portico/facade/config"
@@ -52,6 +53,8 @@ func answerServerError(c *fiber.Ctx, err error) error {
 		detail = "The URL and headers are larger than 16 KB."
 	case http.StatusRequestEntityTooLarge:
 		detail = "The body is too large."
+		c.Response().SetConnectionClose()
+		defer linger.Answer(c.Context().Conn(), c.Response())
 	case http.StatusNotFound:
 		detail = "There is nothing at this path."
 	case http.StatusBadRequest, http.StatusBadGateway:

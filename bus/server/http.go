@@ -18,6 +18,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/portico-bff/portico/bus"
+	"github.com/portico-bff/portico/bus/linger"
 	"github.com/portico-bff/portico/bus/registry"
 )
 
@@ -58,7 +59,12 @@ func (s *server) serve(ctx context.Context) error {
 				// The route, not the path, which may hold a token.
 				outages.Do(func() { s.opts.Logger.Warn("a call failed for want of Kafka", "route", c.Route().Path, "error", err) })
 			}
-			return sendProblem(c, status, detail)
+			err = sendProblem(c, status, detail)
+			if status == http.StatusRequestEntityTooLarge {
+				c.Response().SetConnectionClose()
+				linger.Answer(c.Context().Conn(), c.Response())
+			}
+			return err
 		},
 	})
 	s.routes(app)

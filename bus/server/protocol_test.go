@@ -1,9 +1,11 @@
 package server_test
 
 import (
+	"bufio"
 	"crypto/tls"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"net/http/httptest"
 	"regexp"
@@ -343,4 +345,17 @@ func TestTLSOnEveryHop(t *testing.T) {
 	}
 	h.expectItems(1)
 	equal(t, h.events()[0].Type, bus.Create)
+}
+
+func TestAClientThatSendsAHugeBodyBeforeItReadsGets413(t *testing.T) {
+	r := newWorld(t, onePartition).startBus()
+	request := must(http.NewRequest("POST", r.url+"/topics/items", strings.NewReader(strings.Repeat("x", 24<<20))))
+	conn := must(net.Dial("tcp", request.Host))
+	defer conn.Close()
+	if err := request.Write(conn); err != nil {
+		t.Fatal(err)
+	}
+	response := must(http.ReadResponse(bufio.NewReader(conn), nil))
+	defer response.Body.Close()
+	equal(t, response.StatusCode, 413)
 }
