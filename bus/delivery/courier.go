@@ -139,7 +139,7 @@ func (c *courier) sort(ctx context.Context, s registry.Subscription, chunks []jo
 
 func (c *courier) isCurrent(s registry.Subscription) bool {
 	current, ok := c.Registry.Subscription(s.Client)
-	return ok && current.Revision == s.Revision
+	return ok && current.Group == s.Group && current.Revision == s.Revision
 }
 
 func message(s registry.Subscription, b batch) webhook.Message {

@@ -1,7 +1,7 @@
 // Package registry keeps the bus's tokens, topic owners and subscriptions in a
 // compacted Kafka topic with one partition.
 //
-// Only apply changes the state, under mu, so every replica passes through the
+// Only apply and forget change the state, under mu, so every replica passes through the
 // same states in the same order. A change is a record; its method returns once
 // apply has seen it. Reads are from memory: call Sync first to see other replicas'
 // latest changes.
@@ -60,7 +60,7 @@ func Open(o Options) (*Registry, error) {
 		sealer: sealer, logger: cmp.Or(o.Logger, slog.Default()), editing: make(chan struct{}, 1), changed: make(chan struct{}),
 		clients: map[string]Client{}, claims: map[string]map[string]claim{}, subscriptions: map[string]Subscription{},
 	}
-	r.table = table.Open(table.Options{Cluster: o.Cluster, Topic: o.Topic, Logger: o.Logger}, r.apply)
+	r.table = table.Open(table.Options{Cluster: o.Cluster, Topic: o.Topic, Restart: r.forget, Logger: o.Logger}, r.apply)
 	return r, nil
 }
 
@@ -100,6 +100,26 @@ func (r *Registry) apply(record tail.Record) {
 	if err != nil {
 		r.logger.Error("skipped a record of the bus's state", "topic", record.Topic, "offset", record.Offset, "error", err)
 	}
+	r.announce()
+}
+
+// forget empties the state before the topic is read from its start, so that this
+// replica agrees with one that starts later.
+func (r *Registry) forget() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if len(r.clients)+len(r.claims)+len(r.subscriptions) > 0 {
+		r.logger.Error("the bus's state topic was replaced or lost records; only the tokens and subscriptions now in it count")
+	}
+	clear(r.clients)
+	clear(r.claims)
+	clear(r.subscriptions)
+	r.tally = nil
+	r.announce()
+}
+
+// announce closes the channel that Changed gave out. The caller holds mu.
+func (r *Registry) announce() {
 	close(r.changed)
 	r.changed = make(chan struct{})
 }

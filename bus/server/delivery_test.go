@@ -301,3 +301,22 @@ func TestEventsWaitOutAChangeOfConfiguration(t *testing.T) {
 	w.startBus(newRoot).root.publish("items", 1)
 	h.expectItems("former_root_token", "bus.callbacks", 1)
 }
+
+func TestReplicasAgreeAfterTheStateTopicIsDeleted(t *testing.T) {
+	w := newWorld(t, onePartition)
+	running := w.startBus()
+	old := running.root.newClient("old")
+	old.subscribe(w.newHook("a"), `"topics":["items"]`)
+	old.publish("items", 1)
+	admin := must(broker.NewAdmin(w.kafka.Addrs()))
+	defer admin.Close()
+	if err := admin.DeleteTopic(topic + ".bus"); err != nil {
+		t.Fatal(err)
+	}
+	fresh := running.root.newClient("fresh")
+	for _, r := range []*replica{running, w.startBus()} {
+		old.at(r).expect(401, "GET /pulse", "")
+		fresh.at(r).publish("items", 2)
+		equal(t, len(r.root.subscriptions()), 0)
+	}
+}

@@ -31,7 +31,7 @@ const (
 // ErrTooLarge is returned for a record above Options.MaxRecord.
 var ErrTooLarge = errors.New("the record is too large")
 
-// Options describes a table. Partitions, Retention and Compact apply only when
+// Options describes a table. Partitions and Retention apply only when
 // Run creates the topic.
 type Options struct {
 	Cluster cluster.Options
@@ -40,10 +40,11 @@ type Options struct {
 	Partitions int
 	// Retention is how long Kafka keeps a record. Zero: each key's last record, for ever.
 	Retention time.Duration
-	// Compact lets Kafka drop all but each key's last record before Retention ends.
-	Compact bool
 	// MaxRecord bounds a key and value together, in bytes. Zero: 1,000,000.
 	MaxRecord int
+	// Restart, if set, is called before a partition is read from its start: at
+	// start-up, and when its log has been replaced or has lost records.
+	Restart func()
 	// Logger is nil for slog's default.
 	Logger *slog.Logger
 }
@@ -65,15 +66,23 @@ func Open(o Options, apply func(tail.Record)) *Table {
 		opts:     o,
 		journal:  journal.New(o.Cluster, o.Topic, o.Logger),
 		producer: producer.New(producer.Options{Cluster: o.Cluster, Topic: o.Topic}),
-		reader:   tail.New(tail.Options{Cluster: o.Cluster, Topics: []string{o.Topic}, FromStart: true, Logger: o.Logger}, applier(apply)),
+		reader:   tail.New(tail.Options{Cluster: o.Cluster, Topics: []string{o.Topic}, FromStart: true, Logger: o.Logger}, handler{apply, o.Restart}),
 	}
 }
 
-type applier func(tail.Record)
+type handler struct {
+	apply   func(tail.Record)
+	restart func()
+}
 
-func (a applier) Record(r tail.Record) { a(r) }
-func (applier) Restart()               {}
-func (applier) Confirm(time.Time)      {}
+func (h handler) Record(r tail.Record) { h.apply(r) }
+func (handler) Confirm(time.Time)      {}
+
+func (h handler) Restart() {
+	if h.restart != nil {
+		h.restart()
+	}
+}
 
 // Run creates the topic if it is missing and follows it, through any outage,
 // until ctx ends; then it returns nil. It fails if a table meant to last for ever
@@ -132,9 +141,6 @@ func (o Options) spec() journal.Spec {
 	}
 	if o.Retention > 0 {
 		config["cleanup.policy"], config["retention.ms"] = "delete", millis(o.Retention)
-		if o.Compact {
-			config["cleanup.policy"] = "compact,delete"
-		}
 	}
 	return journal.Spec{Partitions: o.Partitions, Config: config}
 }
@@ -148,25 +154,39 @@ func (t *Table) Append(ctx context.Context, key, value []byte) error {
 	}
 	ctx, cancel := producer.Bound(ctx)
 	defer cancel()
+	reached := t.reader.Reached(t.opts.Topic)
 	written, err := t.producer.Write(ctx, producer.Record{Key: key, Value: value})
 	if err != nil {
 		return err
 	}
-	return t.waitFor(ctx, written[0].Partition, written[0].Offset)
+	at := written[0]
+	if at.Partition < len(reached) && at.Offset < reached[at.Partition] {
+		return t.waitForNewLog(ctx)
+	}
+	return t.behind(t.reader.WaitFor(ctx, t.opts.Topic, at.Partition, at.Offset))
 }
 
 // Sync returns once apply has seen everything acknowledged before the call, or
 // fails when ctx ends. It costs a round trip, which concurrent calls share.
 func (t *Table) Sync(ctx context.Context) error {
+	reached := t.reader.Reached(t.opts.Topic)
 	ends, err := t.journal.Ends(ctx)
 	for partition := 0; err == nil && partition < len(ends.Offsets); partition++ {
-		err = t.waitFor(ctx, partition, ends.Offsets[partition]-1)
+		end := ends.Offsets[partition]
+		if partition < len(reached) && end < reached[partition] {
+			return t.waitForNewLog(ctx)
+		}
+		err = t.behind(t.reader.WaitFor(ctx, t.opts.Topic, partition, end-1))
 	}
 	return err
 }
 
-func (t *Table) waitFor(ctx context.Context, partition int, offset int64) error {
-	if err := t.reader.WaitFor(ctx, t.opts.Topic, partition, offset); err != nil {
+// waitForNewLog is for a log that is shorter than what had been read of it. The
+// topic has been replaced, so the reader's offsets mean nothing until it notices.
+func (t *Table) waitForNewLog(ctx context.Context) error { return t.behind(t.reader.WaitForProof(ctx)) }
+
+func (t *Table) behind(err error) error {
+	if err != nil {
 		return fmt.Errorf("catch up with Kafka topic %q: %w", t.opts.Topic, err)
 	}
 	return nil

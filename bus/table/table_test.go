@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -15,6 +16,7 @@ import (
 
 	"github.com/portico-bff/portico/bus/cluster"
 	"github.com/portico-bff/portico/bus/journal"
+	"github.com/portico-bff/portico/bus/producer"
 	"github.com/portico-bff/portico/bus/table"
 	"github.com/portico-bff/portico/fixtures/broker"
 	"github.com/portico-bff/portico/subscriber/tail"
@@ -35,14 +37,16 @@ func startBroker(t testing.TB, o broker.Options) cluster.Options {
 // replica remembers each key's values in the order it saw them.
 type replica struct {
 	*table.Table
-	mu     sync.Mutex
-	values map[string][]string
+	arrived atomic.Int64
+	mu      sync.Mutex
+	values  map[string][]string
 }
 
 func open(t testing.TB, o table.Options) *replica {
 	r := &replica{values: map[string][]string{}}
 	o.Topic, o.Logger = "state", quiet
 	r.Table = table.Open(o, func(record tail.Record) {
+		r.arrived.Add(1)
 		r.mu.Lock()
 		defer r.mu.Unlock()
 		value := string(record.Value)
@@ -104,9 +108,8 @@ func TestReplicasAgreeOnRacingAppends(t *testing.T) {
 
 func TestCreatesTheTopicAsAsked(t *testing.T) {
 	for want, o := range map[string]table.Options{
-		"compact":        {},
-		"delete":         {Retention: time.Hour},
-		"compact,delete": {Retention: time.Hour, Compact: true},
+		"compact": {},
+		"delete":  {Retention: time.Hour},
 	} {
 		o.Cluster = startBroker(t, broker.Options{})
 		if err := open(t, o).Sync(t.Context()); err != nil {
@@ -145,4 +148,60 @@ func BenchmarkAppend(b *testing.B) {
 			b.Fatal(err)
 		}
 	}
+}
+
+func TestNothingIsTakenAsReadInATopicThatWasReplaced(t *testing.T) {
+	for name, reach := range map[string]func(ctx context.Context, o table.Options, r *replica) error{
+		"Append": func(ctx context.Context, _ table.Options, r *replica) error {
+			return r.Append(ctx, []byte("k"), []byte("new"))
+		},
+		"Sync": func(ctx context.Context, o table.Options, r *replica) error {
+			return errors.Join(write(ctx, o, "k"), r.Sync(ctx))
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			o := table.Options{Cluster: startBroker(t, broker.Options{})}
+			r := open(t, o)
+			admin, err := broker.NewAdmin(o.Cluster.Brokers)
+			if err != nil {
+				t.Fatal(err)
+			}
+			defer admin.Close()
+			if err := errors.Join(r.Append(t.Context(), []byte("old"), nil), r.Append(t.Context(), []byte("old"), nil)); err != nil {
+				t.Fatal(err)
+			}
+
+			// The reader is stuck in a record of the old topic, and so cannot notice the new one.
+			r.mu.Lock()
+			err = errors.Join(write(t.Context(), o, "old"), await(func() bool { return r.arrived.Load() >= 3 }),
+				admin.DeleteTopic("state"), admin.CreateTopic("state", 1, map[string]string{"cleanup.policy": "compact"}))
+			brief, cancel := context.WithTimeout(t.Context(), time.Second)
+			defer cancel()
+			if reach(brief, o, r) == nil {
+				t.Error("it returned before the record was applied")
+			}
+			r.mu.Unlock()
+			if err := errors.Join(err, reach(t.Context(), o, r)); err != nil || !slices.Contains(r.of("k"), "new") {
+				t.Errorf("got %q, %v", r.of("k"), err)
+			}
+		})
+	}
+}
+
+// write appends as another replica would.
+func write(ctx context.Context, o table.Options, key string) error {
+	other := producer.New(producer.Options{Cluster: o.Cluster, Topic: "state"})
+	defer other.Close()
+	_, err := other.Write(ctx, producer.Record{Key: []byte(key), Value: []byte("new")})
+	return err
+}
+
+func await(holds func() bool) error {
+	for deadline := time.Now().Add(time.Minute); !holds(); time.Sleep(time.Millisecond) {
+		if time.Now().After(deadline) {
+			return errors.New("gave up waiting")
+		}
+	}
+	return nil
 }

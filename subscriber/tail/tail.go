@@ -18,7 +18,6 @@ import (
 	"time"
 
 	"github.com/portico-bff/portico/bus/cluster"
-	"github.com/portico-bff/portico/subscriber/wire"
 )
 
 const (
@@ -202,6 +201,7 @@ func (r *Reader) confirm(asOf time.Time) {
 	r.handler.Confirm(asOf)
 	r.mu.Lock()
 	r.confirmed = asOf
+	r.announce()
 	r.mu.Unlock()
 }
 
@@ -259,36 +259,4 @@ func (r *Reader) Status() Status {
 		s.Problem = "waiting for Kafka to reply"
 	}
 	return s
-}
-
-// WaitFor returns once the record at offset has been through Record or has been
-// passed over, or with ctx's error.
-func (r *Reader) WaitFor(ctx context.Context, topic string, partition int, offset int64) error {
-	for {
-		r.mu.Lock()
-		p := r.find(wire.Partition{Topic: topic, Index: int32(partition)})
-		if p != nil && p.placed && p.Next > offset {
-			r.mu.Unlock()
-			return nil
-		}
-		if r.advanced == nil {
-			r.advanced = make(chan struct{})
-		}
-		advanced := r.advanced
-		r.mu.Unlock()
-
-		select {
-		case <-advanced:
-		case <-ctx.Done():
-			return ctx.Err()
-		}
-	}
-}
-
-// announce wakes WaitFor. The caller holds mu.
-func (r *Reader) announce() {
-	if r.advanced != nil {
-		close(r.advanced)
-		r.advanced = nil
-	}
 }
