@@ -136,3 +136,17 @@ endpoints: {POST /orders: {send: "POST shop:/orders"}}
 		t.Error(err)
 	}
 }
+
+func TestEveryAnswerToAWriteListsItsHeaders(t *testing.T) {
+	responses := gjson.GetBytes(openapi.Document(parse(t, everything)), "components.responses")
+	for _, answer := range []string{"WriteResult", "WriteAccepted", "WriteRefused", "WriteConflict", "WriteBadGateway"} {
+		for _, name := range []string{"Idempotent-Replayed", "Portico-Job", "Portico-Omitted", "Portico-Outcome"} {
+			if !responses.Get(answer + ".headers." + name).Exists() {
+				t.Errorf("%s lacks %s", answer, name)
+			}
+		}
+	}
+	if got := responses.Get("WriteAccepted.content.application/json.schema.anyOf.#").Int(); got != 2 {
+		t.Error("a service's own 202 would have to be a job")
+	}
+}

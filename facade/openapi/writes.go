@@ -52,19 +52,24 @@ func (b *builder) write(e *config.Endpoint) operation {
 	return op
 }
 
+// writeHeaders may come with any answer to a write.
+func (b *builder) writeHeaders() jsonschema.Map[parameter] {
+	return b.headers("Idempotent-Replayed", "Portico-Job", "Portico-Omitted", "Portico-Outcome")
+}
+
 func (b *builder) addResults(op *operation) {
 	if b.config.Jobs.Pattern != nil {
 		op.Responses.Add("202", b.shared("WriteAccepted", response{
-			Description: "The write goes on as a job; read it at Location. A service's own 202 is passed on as it is.",
-			Headers:     b.headers("Location", "Retry-After", "Preference-Applied", "Idempotent-Replayed", "Cache-Control"),
-			Content:     content{jsonType: {b.job()}, anyType: {}},
+			Description: "The write goes on as a job, and Location is the job's url. Any other 202 is the service's own, passed on as it is.",
+			Headers:     append(b.headers("Location", "Retry-After", "Preference-Applied", "Cache-Control"), b.writeHeaders()...),
+			Content:     content{jsonType: {schema{AnyOf: []schema{b.job(), {Description: "The service's own answer."}}}}, anyType: {}},
 		}))
 	}
 	passedOn := b.shared("WriteResult", response{
 		Description: "The service's answer, as it is.",
 		Content:     anyBody(),
-		Headers: b.headers("ETag", "Last-Modified", "Location", "Content-Location", "Content-Encoding", "Retry-After",
-			"Idempotent-Replayed", "Portico-Omitted", "Cache-Control"),
+		Headers: append(b.headers("ETag", "Last-Modified", "Location", "Content-Location", "Content-Encoding", "Retry-After", "Cache-Control"),
+			b.writeHeaders()...),
 	})
 	op.Responses.Add("2XX", passedOn)
 	op.Responses.Add("3XX", passedOn)
@@ -89,7 +94,7 @@ var writeProblems = []struct {
 	{http.StatusUnprocessableEntity, "This Idempotency-Key was used for another request."},
 	{http.StatusTooManyRequests, "The caller has sent too many requests, or has too many keys and jobs."},
 	{http.StatusBadGateway, "The service failed."},
-	{http.StatusServiceUnavailable, "The write was not sent."},
+	{http.StatusServiceUnavailable, "The write was not sent, unless Portico-Outcome is `unknown`."},
 	{http.StatusGatewayTimeout, "The service took too long."},
 }
 
@@ -97,9 +102,8 @@ var writeProblems = []struct {
 func (b *builder) addWriteProblems(op *operation) {
 	refusal := func(status int, cause string) response {
 		r := b.problem(status, cause)
-		r.Headers = append(r.Headers, b.headers("Idempotent-Replayed")...)
+		r.Headers = append(r.Headers, b.writeHeaders()...)
 		if status >= http.StatusInternalServerError {
-			r.Headers = append(r.Headers, b.headers("Portico-Outcome")...)
 			return r
 		}
 		lenient := problemDocument.Saying("RFC 9457, from Portico or from the service.")

@@ -150,7 +150,7 @@ func (w *write) sendOnce(ctx context.Context) Response {
 	sending, cancel := context.WithDeadline(ctx, e.Until.Time())
 	defer cancel()
 	result := w.send(sending)
-	announced := s.outbox.add(result.changes)
+	published := s.outbox.add(result.changes)
 	// After these the client is meant to try again, with a new token or later.
 	turnedAway := result.outcome == ledger.Unsent || result.answered == http.StatusUnauthorized || result.answered == http.StatusTooManyRequests
 	if !turnedAway {
@@ -163,8 +163,7 @@ func (w *write) sendOnce(ctx context.Context) Response {
 		s.record(e.Slot, e.Expires, settlement)
 	})
 	await(ctx, settled, recordGrace)
-	announced()
-	return result.Response
+	return result.announced(published())
 }
 
 // repeat answers a request whose key belongs to an earlier one.

@@ -298,3 +298,21 @@ func TestTheLargestBodyFitsInAJobAndIsThenForgotten(t *testing.T) {
 		t.Fatalf("an ended job holds %v bytes", size)
 	}
 }
+
+func TestAJobDoesNotQueueBehindAllOfABulkSubmission(t *testing.T) {
+	s := newStage(t)
+	p := s.start(apiConfig(durable, "concurrency: 4", order, "POST /bulk: {each: '@this', steps: ['POST api:/slow']}"))
+	const items = 20
+	var releases []func()
+	for range items {
+		releases = append(releases, s.api.hold("/slow"))
+	}
+	p.post("/bulk", "["+strings.Repeat("1,", items-1)+"1]", async).Is(202)
+	s.api.await("/slow", 2)
+	url := p.submit("/orders", "{}")
+	for i, release := range releases[:items/2] {
+		release()
+		s.api.await("/slow", i+2)
+	}
+	p.ended(url, "succeeded")
+}

@@ -308,3 +308,12 @@ func TestFormat1PinsHowAKeyIsFoundAndOpened(t *testing.T) {
 	}
 	p.post("/orders/7", `{"a":1}`, key, "X-Api-Key: golden").Is(201).Has("Idempotent-Replayed", "true").Says(`{"golden":true}`)
 }
+
+func TestAnAnswerIsNotReplayedUnderOtherForwardedHeaders(t *testing.T) {
+	s := newStage(t)
+	p := s.start(apiConfig("", "", "POST /orders: {send: 'POST api:/orders', forward: [X-Customer], timeout: 30s}"))
+	p.post("/orders", "{}", key, "X-Customer: alice").Is(201)
+	p.post("/orders", "{}", key, "X-Customer: bob").Is(422)
+	p.post("/orders", "{}", key).Is(422)
+	p.post("/orders", "{}", key, "X-Customer: alice").Is(201).Has("Idempotent-Replayed", "true")
+}

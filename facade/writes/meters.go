@@ -44,7 +44,7 @@ func (m *meters) answered(endpoint string, r Response) {
 	switch {
 	case r.Header[replayedHeader] != "":
 		outcome = "replayed"
-	case r.Status >= 500:
+	case r.Status >= 500 || r.Header[outcomeHeader] == string(ledger.Unknown):
 		outcome = cmp.Or(r.Header[outcomeHeader], "failed")
 	case r.Status == http.StatusConflict && r.Detail != "":
 		outcome = "running"

@@ -49,10 +49,10 @@ func newOutbox(publisher *bus.Publisher, logger *slog.Logger) *outbox {
 }
 
 // add queues notifications. The function that it returns waits until Kafka has
-// them, unless that is taking too long.
-func (o *outbox) add(changes []ledger.Change) (wait func()) {
+// them, unless that is taking too long, and reports whether it does.
+func (o *outbox) add(changes []ledger.Change) (wait func() (published bool)) {
 	if o.publisher == nil || len(changes) == 0 {
-		return func() {}
+		return func() bool { return true }
 	}
 	o.mu.Lock()
 	defer o.mu.Unlock()
@@ -66,10 +66,19 @@ func (o *outbox) add(changes []ledger.Change) (wait func()) {
 		b.events[key] = event
 	}
 	o.nudge()
+	patience := announcePatience
 	if o.failing {
-		return func() {}
+		patience = 0
 	}
-	return func() { await(context.Background(), b.done, announcePatience) }
+	return func() bool {
+		await(context.Background(), b.done, patience)
+		select {
+		case <-b.done:
+			return true
+		default:
+			return false
+		}
+	}
 }
 
 // eventsOf gives each cache group an event of its own, since an event's data is small.

@@ -84,8 +84,7 @@ func (u *Setup) write(ctx context.Context, r Request) Response {
 		return w.sendOnce(ctx)
 	}
 	result := w.send(ctx)
-	u.service.outbox.add(result.changes)()
-	return result.Response
+	return result.announced(u.service.outbox.add(result.changes)())
 }
 
 func badRequest(format string, args ...any) error {
@@ -117,12 +116,31 @@ func (w *write) read() (err error) {
 	}
 	if w.key != "" {
 		variables, _ := json.Marshal(w.plan.Variables) // strings cannot fail; keys are sorted
-		w.intent = seal.Digest(string(variables), w.plan.Header["If-Match"], w.callback, string(w.Body))
+		w.intent = seal.Digest(append([]string{string(variables), w.plan.Header["If-Match"], w.callback, string(w.Body)}, w.selectors()...)...)
 	}
 	if w.items, err = w.plan.Items(w.Body, jobs.Items); err != nil {
 		return err
 	}
 	return w.rehearse()
+}
+
+// selectors lists the forwarded headers that are no credentials, with their values.
+// Unless a token says who is calling, one of them may, so a repeat must have the same.
+func (w *write) selectors() (pairs []string) {
+	if w.Caller.Subject != "" {
+		return nil
+	}
+	var names []string
+	for _, step := range w.plan.Steps {
+		names = append(names, step.Forward...)
+	}
+	slices.Sort(names)
+	for _, name := range slices.Compact(names) {
+		if value := w.plan.Header[name]; value != "" && !slices.Contains(w.Endpoint.Credentials, name) {
+			pairs = append(pairs, name, value)
+		}
+	}
+	return pairs
 }
 
 // bareKey drops the quotes of a structured field, which most clients leave out.

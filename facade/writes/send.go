@@ -7,10 +7,12 @@ import (
 	"fmt"
 	"math"
 	"net/http"
+	"net/http/httptrace"
 	"net/url"
 	"slices"
 	"strconv"
 	"strings"
+	"sync/atomic"
 
 	"github.com/portico-bff/portico/bus"
 	"github.com/portico-bff/portico/facade/writes/ledger"
@@ -31,6 +33,14 @@ type result struct {
 	changes  []ledger.Change
 }
 
+// announced returns the answer, marked if it is a success that other replicas may not know of.
+func (r result) announced(published bool) Response {
+	if published || r.outcome != ledger.Succeeded {
+		return r.Response
+	}
+	return r.with(outcomeHeader, "unannounced")
+}
+
 // send passes on the write of a client who waits for it.
 func (w *write) send(ctx context.Context) result {
 	step, key := &w.plan.Steps[0], w.upstreamKey()
@@ -48,7 +58,8 @@ func (w *write) send(ctx context.Context) result {
 
 // pass makes a write, which evicts its target here, and puts the answer in the client's terms.
 func (u *Setup) pass(ctx context.Context, w upstreams.Write) result {
-	answer, failure := u.set.Send(ctx, w)
+	var tries atomic.Int32
+	answer, failure := u.set.Send(httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{WroteHeaders: func() { tries.Add(1) }}), w)
 	if failure == nil && answer.Status >= 500 {
 		// Its body may show what clients should not see.
 		failure = upstreams.AnsweredWith(w.Target.Upstream.Name, answer.Status)
@@ -63,9 +74,11 @@ func (u *Setup) pass(ctx context.Context, w upstreams.Write) result {
 	default:
 		r.Response = u.passBack(w.Target, answer)
 	}
-	// A retry is refused like this when the try before it worked and its answer was lost.
-	overtaken := w.Repeatable && slices.Contains([]int{http.StatusNotFound, http.StatusConflict, http.StatusGone, http.StatusPreconditionFailed}, answer.Status)
-	if r.outcome == ledger.Succeeded || failure != nil && !failure.Unsent || overtaken {
+	// A retry may be refused because the try before it worked and its answer was lost.
+	if r.outcome == ledger.Failed && w.Repeatable && tries.Load() > 1 {
+		r.Response, r.outcome = r.inDoubt(), ledger.Unknown
+	}
+	if r.outcome == ledger.Succeeded || r.outcome == ledger.Unknown || failure != nil && !failure.Unsent {
 		r.changes = u.changes(w.Method, w.Target, answer)
 	}
 	return r

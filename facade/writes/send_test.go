@@ -1,7 +1,10 @@
 package writes_test
 
 import (
+	"bufio"
+	"bytes"
 	"fmt"
+	"net"
 	"net/http"
 	"slices"
 	"strings"
@@ -198,4 +201,50 @@ func TestBadRequestsReachNoUpstream(t *testing.T) {
 	s.api.expect("/orders", 0)
 	p.awaitMetric("portico_writes_stored 0")
 	p.post("/orders", strings.Repeat("x", 1024)).Is(http.StatusCreated)
+}
+
+func TestARetryThatIsRefusedLeavesTheOutcomeUnknown(t *testing.T) {
+	s := newStage(t)
+	p := s.start(apiConfig(withKafka, "idempotency_keys: true, retries: 1", order))
+	// The first try makes the order, and the upstream is still busy with its key at the second.
+	s.api.script("/orders", drop, reply(409, ""), drop, reply(429, ""), reply(409, ""))
+	for range 2 {
+		p.post("/orders", "{}", key).Is(409).Has("Portico-Outcome", "unknown")
+	}
+	p.post("/orders", "{}").Is(429).Has("Portico-Outcome", "unknown")
+	p.post("/orders", "{}").Is(409).Has("Portico-Outcome", "")
+	p.awaitMetric("portico_writes_unannounced 0")
+	same(t, "notifications", len(dump(t, s.kafka.Addrs(), "changes")), 2)
+	p.awaitMetric(`portico_writes_total{endpoint="POST /orders",outcome="unknown"} 2`)
+}
+
+func TestAnUnannouncedWriteSaysSoAndADrainPublishesIt(t *testing.T) {
+	s := newStage(t)
+	p := s.start(apiConfig(withKafka, notified, putItem))
+	scene.Eventually(t, "a write is announced in time", func() bool { return p.send("PUT", "/items/0", "{}").Is(201).Header.Get("Portico-Outcome") == "" })
+	s.kafka.Kill()
+	p.send("PUT", "/items/1", "{}").Is(201).Has("Portico-Outcome", "unannounced")
+	stopped := make(chan struct{})
+	go func() {
+		defer close(stopped)
+		p.Stop()
+	}()
+	scene.Eventually(t, "the replica has closed its ports", func() bool { return p.Get(p.AdminURL+"/healthz").Status == 0 })
+	if err := s.kafka.Restart(); err != nil {
+		t.Fatal(err)
+	}
+	<-stopped
+	same(t, "announced", strings.Contains(fmt.Sprint(dump(t, s.kafka.Addrs(), "changes")), `/p/1"`), true)
+}
+
+func TestAClientThatSendsAHugeBodyBeforeItReadsGets413(t *testing.T) {
+	p := newStage(t).start(apiConfig("", "", order))
+	conn := must(net.Dial("tcp", p.Addr()))
+	defer conn.Close()
+	if err := must(http.NewRequest("POST", p.URL+"/orders", bytes.NewReader(make([]byte, 24<<20)))).Write(conn); err != nil {
+		t.Fatal(err)
+	}
+	response := must(http.ReadResponse(bufio.NewReader(conn), nil))
+	defer response.Body.Close()
+	same(t, "answer", fmt.Sprint(response.StatusCode, " ", response.Header.Get("Content-Type")), "413 application/problem+json")
 }

@@ -33,6 +33,9 @@ const beginSlack = time.Second
 type submission struct {
 	work
 	items [][]byte
+	// turns has a lock for each step's upstream. A job holds it while it waits for a
+	// lane, so a submission has one place in that queue however many jobs it has.
+	turns map[string]chan struct{}
 }
 
 // runner runs one job.
@@ -90,7 +93,11 @@ func open(ring seal.Ring, e *ledger.Entry) (head, *submission, error) {
 	if err == nil && len(items) != e.Jobs {
 		err = fmt.Errorf("a submission of %d jobs has %d items", e.Jobs, len(items))
 	}
-	return h, &submission{todo, items}, err
+	turns := map[string]chan struct{}{}
+	for _, step := range todo.Plan.Steps {
+		turns[step.Upstream] = make(chan struct{}, 1)
+	}
+	return h, &submission{todo, items, turns}, err
 }
 
 // untilReadable tries again, since a reload may bring the secret that is missing.
@@ -210,11 +217,10 @@ func (r *runner) attempt(todo *submission, history ledger.Job) {
 	}
 	if upstream := p.write.Target.Upstream; upstream != nil {
 		lane := p.lanes[upstream.Name]
-		select {
-		case lane <- struct{}{}:
-			defer func() { <-lane }()
-		case <-r.held.Done():
+		if !r.enter(todo.turns[p.step.Upstream], lane) {
+			return
 		}
+		defer func() { <-lane }()
 		// The wait may have been long.
 		if r.held.Err() != nil || p.Setup != r.current.Load() {
 			return
@@ -249,14 +255,31 @@ func (r *runner) attempt(todo *submission, history ledger.Job) {
 	r.conclude(todo, history, p, outcome)
 }
 
+// enter waits for its turn and then for a place in the lane, unless the job passes on.
+func (r *runner) enter(turn, lane chan struct{}) bool {
+	take := func(places chan struct{}) bool {
+		select {
+		case places <- struct{}{}:
+			return true
+		case <-r.held.Done():
+			return false
+		}
+	}
+	if !take(turn) {
+		return false
+	}
+	defer func() { <-turn }()
+	return take(lane)
+}
+
 // outwait waits for the End of an attempt that another runner began, and writes
 // that End itself if none can be coming.
 func (r *runner) outwait(todo *submission, history ledger.Job, changed <-chan struct{}) {
 	last := history.Last()
 	// Even an overdue sender gets its grace, since Kafka may only just have come back.
 	await(r.held, changed, max(time.Until(last.Until.Time()), 0)+recordGrace)
-	latest := r.entry.Job(r.index)
-	if _, alive := r.sending.Load(last.By); alive || r.held.Err() != nil || latest.Attempts[len(history.Attempts)-1].Ended != 0 {
+	// In this order, since a sender records its End before it leaves sending.
+	if _, alive := r.sending.Load(last.By); alive || r.held.Err() != nil || r.entry.Job(r.index).Attempts[len(history.Attempts)-1].Ended != 0 {
 		return
 	}
 	p, ok := r.prepare(todo, history)

@@ -194,7 +194,8 @@ func (l *Ledger) apply(partition int, slot string, written time.Time, value []by
 		// It may be a later version's claim, so its slot must not look free.
 		r = Record{Kind: Claim, At: At(written), Expires: At(written.Add(l.options.Keep))}
 	}
-	if time.Since(r.At.Time()) < linger {
+	// Not by r.At: a record may have waited out an outage, and its notification may be lost.
+	if time.Since(written) < linger {
 		for _, change := range r.Changes {
 			l.options.Evict(change)
 		}

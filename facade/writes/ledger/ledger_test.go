@@ -199,3 +199,15 @@ func TestTheTopicDeletesWhatHasExpired(t *testing.T) {
 		t.Error("Run failed")
 	}
 }
+
+func TestARecordThatWaitedOutAnOutageStillEvicts(t *testing.T) {
+	var evicted []string
+	o := options()
+	o.Evict = func(c Change) { evicted = append(evicted, c.URL) }
+	l, longAgo := New(o), time.Now().Add(-10*time.Minute)
+	l.apply(0, "slot", longAgo, Record{Kind: End, At: At(longAgo), Changes: []Change{{URL: "old"}}}.encode())
+	l.feed("slot", Record{Kind: End, At: At(longAgo), Changes: []Change{{URL: "late"}}})
+	if !reflect.DeepEqual(evicted, []string{"late"}) {
+		t.Fatalf("evicted %q", evicted)
+	}
+}
