@@ -45,6 +45,7 @@ x-replica: &replica
     PORTICO_LISTEN: 0.0.0.0:8080
     PORTICO_ADMIN_LISTEN: 0.0.0.0:8081
     ADMIN_TOKEN: ${ADMIN_TOKEN:-demo-admin}
+    JOBS_SECRET: ${JOBS_SECRET:-a-public-secret-fit-only-for-the-mock-shop}
   depends_on:
     kafka: {condition: service_healthy}
     search: {condition: service_healthy}
