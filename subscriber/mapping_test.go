@@ -2,6 +2,7 @@ package subscriber
 
 import (
 	"encoding/json"
+	"log/slog"
 	"net/url"
 	"slices"
 	"strings"
@@ -10,6 +11,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/portico-bff/portico/bus"
+	"github.com/portico-bff/portico/bus/cluster"
 	"github.com/portico-bff/portico/subscriber/tail"
 )
 
@@ -104,4 +106,25 @@ func TestAnyIDBecomesOneSegment(t *testing.T) {
 			t.Fatalf("%q became %q", id, segment)
 		}
 	})
+}
+
+type evictions struct {
+	Evictor
+	urls []string
+}
+
+func (e *evictions) Apply(event bus.Event) { e.urls = append(e.urls, event.URL) }
+
+func TestAMalformedEventStillEvictsItsKey(t *testing.T) {
+	evicted := &evictions{}
+	s, err := New(Options{Cluster: cluster.Options{Brokers: []string{"127.0.0.1:1"}}, Topics: []Topic{{Name: "changes"}}, Logger: slog.New(slog.DiscardHandler)}, evicted)
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, key := range []string{"http://shop/p/7", "7", ""} {
+		s.handler.Record(tail.Record{Topic: "changes", Key: []byte(key), Value: []byte(`{"type":"updated","url":"http://shop/p/7"}`)})
+	}
+	if !slices.Equal(evicted.urls, []string{"http://shop/p/7"}) || s.Status().Skipped != 3 {
+		t.Errorf("evicted %q; status %+v", evicted.urls, s.Status())
+	}
 }

@@ -135,6 +135,10 @@ func (h *handler) Record(r tail.Record) {
 	if applied > 0 || failure == nil {
 		return
 	}
+	// A key that is a URL still says what changed, and evicting too much is safe.
+	if keyed := (bus.Event{Type: bus.Update, URL: string(r.Key)}); keyed.Validate() == nil {
+		apply(keyed)
+	}
 	skipped := h.skipped.Add(1)
 	h.logging.Do(func() {
 		h.logger.Warn("skipped a Kafka record that is no event",
