@@ -10,6 +10,7 @@ import (
 
 	"github.com/portico-bff/portico/bus/group"
 	"github.com/portico-bff/portico/bus/journal"
+	"github.com/portico-bff/portico/bus/pause"
 	"github.com/portico-bff/portico/bus/registry"
 )
 
@@ -61,9 +62,7 @@ func (d *Dispatcher) standings(ctx context.Context, s registry.Subscription, par
 			}
 			return standings, nil
 		}
-		select {
-		case <-time.After(commitEvery):
-		case <-ctx.Done():
+		if !pause.For(ctx, commitEvery) {
 			return nil, fmt.Errorf("%w (%w)", err, ctx.Err())
 		}
 	}

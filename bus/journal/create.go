@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"github.com/segmentio/kafka-go"
+
+	"github.com/portico-bff/portico/bus/pause"
 )
 
 const (
@@ -34,7 +36,7 @@ func (j *Journal) Ensure(ctx context.Context, spec Spec) error {
 			warnedAt = time.Now()
 			j.logger.Warn("cannot find or create a Kafka topic; still trying", "topic", j.topic, "error", err)
 		}
-		if !sleep(ctx, retryPause) {
+		if !pause.For(ctx, retryPause) {
 			return ctx.Err()
 		}
 	}

@@ -10,6 +10,7 @@ import (
 	"github.com/segmentio/kafka-go"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/portico-bff/portico/bus/pause"
 	"github.com/portico-bff/portico/subscriber/wire"
 )
 
@@ -62,7 +63,7 @@ func (j *Journal) followOnce(ctx context.Context, places map[int]*Place, out cha
 	s := j.newSession(ctx)
 	defer s.close()
 	if err := s.learn(); err != nil {
-		sleep(ctx, retryPause)
+		pause.For(ctx, retryPause)
 		return err
 	}
 	s.seed.Close()
@@ -75,7 +76,7 @@ func (j *Journal) followOnce(ctx context.Context, places map[int]*Place, out cha
 		readers.Go(func() error {
 			r := reader{session: s, positions: positions, places: places, out: out}
 			err := r.run(leader)
-			sleep(ctx, retryPause) // meanwhile the healthy brokers are still read
+			pause.For(ctx, retryPause) // meanwhile the healthy brokers are still read
 			return err
 		})
 	}
@@ -137,7 +138,7 @@ func (r *reader) step() error {
 		}
 	}
 	if failure == nil && len(chunks) == 0 && time.Since(sentAt) < fetchWait/2 {
-		sleep(r.session.ctx, time.Millisecond) // an early, empty reply must not start a spin
+		pause.For(r.session.ctx, time.Millisecond) // an early, empty reply must not start a spin
 	}
 	return errors.Join(r.emit(chunks), failure)
 }

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/portico-bff/portico/bus/cluster"
+	"github.com/portico-bff/portico/bus/pause"
 	"github.com/segmentio/kafka-go"
 )
 
@@ -104,7 +105,7 @@ func (p *Producer) Write(ctx context.Context, records ...Record) ([]Position, er
 
 func (p *Producer) writeBatch(ctx context.Context, entries []*entry) error {
 	var cause error
-	for pause := firstPause; ; pause = min(2*pause, lastPause) {
+	for delay := firstPause; ; delay = min(2*delay, lastPause) {
 		var err error
 		if entries, err = p.attempt(ctx, entries); err == nil {
 			return nil
@@ -117,10 +118,8 @@ func (p *Producer) writeBatch(ctx context.Context, entries []*entry) error {
 		}
 		if ctx.Err() == nil {
 			cause = err
-			select {
-			case <-time.After(pause/2 + rand.N(pause/2)):
+			if pause.For(ctx, delay/2+rand.N(delay/2)) {
 				continue
-			case <-ctx.Done():
 			}
 		}
 		if cause == nil {

@@ -1,50 +1,38 @@
 package registry
 
 import (
-	"crypto/aes"
-	"crypto/cipher"
 	"crypto/hkdf"
 	"crypto/sha256"
+
+	"github.com/portico-bff/portico/bus/seal"
 )
 
 // sealer encrypts callbacks' credentials. The bus must replay them, so they cannot
 // be hashed as tokens are, and clients often use their token for both.
-type sealer []cipher.AEAD // the first seals; any opens
+type sealer struct{ ring seal.Ring }
 
-func newSealer(rootTokens ...string) (sealer, error) {
-	var s sealer
+func newSealer(rootTokens ...string) (s sealer, _ error) {
 	for _, token := range rootTokens {
 		if token == "" {
 			continue
 		}
-		key, err := hkdf.Key(sha256.New, []byte(token), nil, "portico bus callback uuid", 32)
+		key, err := hkdf.Key(sha256.New, []byte(token), nil, "portico bus callback uuid", len(seal.Key{}))
 		if err != nil {
-			return nil, err
+			return s, err
 		}
-		block, err := aes.NewCipher(key)
-		if err != nil {
-			return nil, err
-		}
-		aead, err := cipher.NewGCMWithRandomNonce(block)
-		if err != nil {
-			return nil, err
-		}
-		s = append(s, aead)
+		s.ring = s.ring.With(seal.Key(key))
 	}
 	return s, nil
 }
 
 // seal binds the credential to its callback, so that editing a record cannot send it elsewhere.
-func (s sealer) seal(sub *Subscription) {
-	sub.SealedUUID = s[0].Seal(nil, nil, []byte(sub.UUID), []byte(sub.Callback))
-}
+func (s sealer) seal(sub *Subscription) { sub.SealedUUID = s.ring.Seal(sub.Callback, []byte(sub.UUID)) }
 
 func (s sealer) open(sub *Subscription) {
-	for i, aead := range s {
-		if uuid, err := aead.Open(nil, nil, sub.SealedUUID, []byte(sub.Callback)); err == nil {
-			sub.UUID, sub.underFormerKey = string(uuid), i > 0
-			return
-		}
+	uuid, err := s.ring[:1].Open(sub.Callback, sub.SealedUUID)
+	if err != nil {
+		uuid, err = s.ring[1:].Open(sub.Callback, sub.SealedUUID)
+		sub.underFormerKey = err == nil
 	}
-	sub.Locked = true
+	sub.UUID, sub.Locked = string(uuid), err != nil
 }

@@ -355,7 +355,10 @@ func TestAClientThatSendsAHugeBodyBeforeItReadsGets413(t *testing.T) {
 	if err := request.Write(conn); err != nil {
 		t.Fatal(err)
 	}
-	response := must(http.ReadResponse(bufio.NewReader(conn), nil))
+	response, err := http.ReadResponse(bufio.NewReader(conn), nil)
+	if err != nil {
+		t.Fatal(err)
+	}
 	defer response.Body.Close()
 	equal(t, response.StatusCode, 413)
 }

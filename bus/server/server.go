@@ -18,6 +18,7 @@ import (
 	"github.com/portico-bff/portico/bus/delivery"
 	"github.com/portico-bff/portico/bus/group"
 	"github.com/portico-bff/portico/bus/journal"
+	"github.com/portico-bff/portico/bus/pause"
 	"github.com/portico-bff/portico/bus/registry"
 	"github.com/portico-bff/portico/bus/webhook"
 )
@@ -130,12 +131,10 @@ func (s *server) prepare(ctx context.Context) bool {
 			s.opts.Logger.Info("bus ready", "topic", s.opts.Topic, "subscriptions", len(s.registry.Subscriptions()))
 			return true
 		}
-		select {
-		case <-ctx.Done():
+		if !pause.For(ctx, time.Second) {
 			return false
-		case <-time.After(time.Second):
-			s.opts.Logger.Warn("the bus cannot use its topics; still trying", "error", err)
 		}
+		s.opts.Logger.Warn("the bus cannot use its topics; still trying", "error", err)
 	}
 	return false
 }
@@ -146,10 +145,8 @@ func (s *server) keepTally(ctx context.Context) {
 		if _, err := s.dispatcher.Tally(ctx); err != nil && ctx.Err() == nil {
 			s.opts.Logger.Warn("cannot count events", "error", err)
 		}
-		select {
-		case <-ctx.Done():
+		if !pause.For(ctx, tallyEvery) {
 			return
-		case <-time.After(tallyEvery):
 		}
 	}
 }

@@ -17,6 +17,7 @@ import (
 
 	"github.com/portico-bff/portico/bus/cluster"
 	"github.com/portico-bff/portico/bus/journal"
+	"github.com/portico-bff/portico/bus/pause"
 	"github.com/portico-bff/portico/bus/producer"
 	"github.com/portico-bff/portico/subscriber/tail"
 )
@@ -104,18 +105,14 @@ func (t *Table) run(ctx context.Context) error {
 	tasks, ctx := errgroup.WithContext(ctx)
 	tasks.Go(func() error { return t.reader.Run(ctx) })
 	tasks.Go(func() error {
-		for {
-			select {
-			case <-ctx.Done():
-				return nil
-			case <-time.After(checkEvery):
-			}
+		for pause.For(ctx, checkEvery) {
 			if t.reader.Status().Problem != "" { // the topic may have been deleted
 				if err := t.prepare(ctx); err != nil {
 					return err
 				}
 			}
 		}
+		return nil
 	})
 	return tasks.Wait()
 }

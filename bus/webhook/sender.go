@@ -17,6 +17,8 @@ import (
 	"time"
 
 	"github.com/cenkalti/backoff/v7"
+
+	"github.com/portico-bff/portico/bus/pause"
 )
 
 const (
@@ -100,13 +102,11 @@ func (s *Sender) Deliver(ctx context.Context, m Message) error {
 			return nil
 		}
 		if ctx.Err() == nil {
-			pause := max(pauses.NextBackOff(), asked)
+			delay := max(pauses.NextBackOff(), asked)
 			// Only the host: a callback's path or query may be its secret.
-			s.logger.Warn("callback failed", "host", request.URL.Host, "error", err, "failures", failures, "retry_in", pause.Round(time.Millisecond))
-			select {
-			case <-time.After(pause):
+			s.logger.Warn("callback failed", "host", request.URL.Host, "error", err, "failures", failures, "retry_in", delay.Round(time.Millisecond))
+			if pause.For(ctx, delay) {
 				continue
-			case <-ctx.Done():
 			}
 		}
 		return fmt.Errorf("callback to %s: %w (%w)", request.URL.Host, err, ctx.Err())
@@ -138,13 +138,13 @@ func (s *Sender) attempt(template *http.Request, m Message) (time.Duration, erro
 
 // retryAfter reads seconds or a date (RFC 9110, section 10.2.3).
 func retryAfter(value string) time.Duration {
-	var pause time.Duration
+	var asked time.Duration
 	if seconds, err := strconv.ParseUint(value, 10, 32); err == nil {
-		pause = time.Duration(seconds) * time.Second
+		asked = time.Duration(seconds) * time.Second
 	} else if at, err := http.ParseTime(value); err == nil {
-		pause = time.Until(at)
+		asked = time.Until(at)
 	}
-	return min(pause, longestRetryAfter)
+	return min(asked, longestRetryAfter)
 }
 
 // Close releases idle connections.

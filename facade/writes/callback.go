@@ -11,10 +11,11 @@ import (
 	"strings"
 	"time"
 
+	"github.com/portico-bff/portico/bus/pause"
+	"github.com/portico-bff/portico/bus/seal"
 	"github.com/portico-bff/portico/bus/webhook"
 	"github.com/portico-bff/portico/facade/config"
 	"github.com/portico-bff/portico/facade/writes/ledger"
-	"github.com/portico-bff/portico/facade/writes/seal"
 )
 
 // deliveryRound is how long a delivery goes on before it takes up a reloaded config.
@@ -66,7 +67,7 @@ func (r *runner) callBack() {
 		if errors.Is(err, webhook.ErrNotAllowed) || errors.Is(err, seal.ErrNoKey) {
 			r.warn("a callback waits for a config that can deliver it", "error", err)
 		}
-		if !sleep(r.held, 2*retryPause) {
+		if !pause.For(r.held, 2*retryPause) {
 			return
 		}
 	}

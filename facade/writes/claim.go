@@ -10,8 +10,9 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/portico-bff/portico/bus/pause"
+	"github.com/portico-bff/portico/bus/seal"
 	"github.com/portico-bff/portico/facade/writes/ledger"
-	"github.com/portico-bff/portico/facade/writes/seal"
 )
 
 // head is the sealed part of a claim that is kept for as long as the claim is.
@@ -162,7 +163,7 @@ func (w *write) sendOnce(ctx context.Context) Response {
 		defer close(settled)
 		s.record(e.Slot, e.Expires, settlement)
 	})
-	await(ctx, settled, recordGrace)
+	pause.Until(ctx, settled, recordGrace)
 	return result.announced(published())
 }
 

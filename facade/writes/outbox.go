@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/portico-bff/portico/bus"
+	"github.com/portico-bff/portico/bus/pause"
 	"github.com/portico-bff/portico/facade/writes/ledger"
 )
 
@@ -71,7 +72,7 @@ func (o *outbox) add(changes []ledger.Change) (wait func() (published bool)) {
 		patience = 0
 	}
 	return func() bool {
-		await(context.Background(), b.done, patience)
+		pause.Until(context.Background(), b.done, patience)
 		select {
 		case <-b.done:
 			return true
@@ -126,7 +127,7 @@ func (o *outbox) flush(ctx context.Context) {
 	b := o.next
 	o.nudge()
 	o.mu.Unlock()
-	await(ctx, b.done, drainLimit)
+	pause.Until(ctx, b.done, drainLimit)
 }
 
 func (o *outbox) run(ctx context.Context) {
@@ -169,7 +170,7 @@ func (o *outbox) publish(ctx context.Context, b *batch) bool {
 		o.failing = true
 		o.mu.Unlock()
 		o.logger.Warn("writes cannot be announced yet; still trying", "notifications", o.waiting(), "error", err)
-		if !sleep(ctx, 2*retryPause) {
+		if !pause.For(ctx, 2*retryPause) {
 			return false
 		}
 	}

@@ -6,7 +6,7 @@ import (
 	"maps"
 	"net/http"
 
-	"github.com/portico-bff/portico/facade/writes/seal"
+	"github.com/portico-bff/portico/bus/seal"
 )
 
 // maxKeptBody is the largest answer that is stored whole.

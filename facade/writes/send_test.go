@@ -244,7 +244,10 @@ func TestAClientThatSendsAHugeBodyBeforeItReadsGets413(t *testing.T) {
 	if err := must(http.NewRequest("POST", p.URL+"/orders", bytes.NewReader(make([]byte, 24<<20)))).Write(conn); err != nil {
 		t.Fatal(err)
 	}
-	response := must(http.ReadResponse(bufio.NewReader(conn), nil))
+	response, err := http.ReadResponse(bufio.NewReader(conn), nil)
+	if err != nil {
+		t.Fatal(err)
+	}
 	defer response.Body.Close()
 	same(t, "answer", fmt.Sprint(response.StatusCode, " ", response.Header.Get("Content-Type")), "413 application/problem+json")
 }

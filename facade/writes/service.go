@@ -16,12 +16,9 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/portico-bff/portico/bus"
-	"github.com/portico-bff/portico/bus/webhook"
-	"github.com/portico-bff/portico/facade/compose"
+	"github.com/portico-bff/portico/bus/pause"
 	"github.com/portico-bff/portico/facade/config"
 	"github.com/portico-bff/portico/facade/writes/ledger"
-	"github.com/portico-bff/portico/facade/writes/plan"
-	"github.com/portico-bff/portico/facade/writes/seal"
 	"github.com/portico-bff/portico/upstreams"
 )
 
@@ -72,21 +69,6 @@ type Service struct {
 	closed bool
 }
 
-// Setup is all that follows from one config. A request keeps the one it started with.
-type Setup struct {
-	service  *Service
-	config   *config.Config
-	set      *upstreams.Set
-	composer *compose.Composer
-	plans    map[*config.Endpoint]plan.Plan
-	// ring is empty if there is Kafka but no secret.
-	ring        seal.Ring
-	signingKeys [][]byte
-	callbacks   *webhook.Sender
-	// lanes bound the steps in flight to each upstream, leaving room for reads.
-	lanes map[string]chan struct{}
-}
-
 // New returns a Service that needs a call to Configure, and then to Run.
 func New(c *config.Config, o Options) *Service {
 	s := &Service{
@@ -108,39 +90,6 @@ func New(c *config.Config, o Options) *Service {
 	s.ledger = ledger.New(options)
 	s.metrics = newMeters(o.Registry, s)
 	return s
-}
-
-// Configure switches to a config, and returns what serves its requests. Jobs
-// go on as they were accepted. The ledger's settings stay those given to New.
-func (s *Service) Configure(c *config.Config, set *upstreams.Set, composer *compose.Composer) *Setup {
-	u := &Setup{
-		service: s, config: c, set: set, composer: composer, plans: map[*config.Endpoint]plan.Plan{}, lanes: map[string]chan struct{}{},
-		ring: seal.NewRing(c.Jobs.Secret), signingKeys: signingKeys(c.Jobs),
-		callbacks: webhook.NewSender(webhook.Options{Allow: c.Jobs.Allowed, TLS: c.Jobs.CallbackTLS.Config(), Logger: s.logger}),
-	}
-	if !s.durable {
-		u.ring = seal.NewRing([]string{s.ownSecret})
-	}
-	for i := range c.Endpoints {
-		if e := &c.Endpoints[i].Value; len(e.Sequence) > 0 {
-			u.plans[e] = plan.Compile(c, e)
-		}
-	}
-	previous := cmp.Or(s.current.Load(), &Setup{})
-	for _, upstream := range set.All() {
-		width := max(upstream.Concurrency/2, 1)
-		if u.lanes[upstream.Name] = previous.lanes[upstream.Name]; cap(u.lanes[upstream.Name]) != width {
-			u.lanes[upstream.Name] = make(chan struct{}, width)
-		}
-	}
-	s.current.Store(u)
-	if previous.callbacks != nil {
-		previous.callbacks.Close()
-	}
-	if len(u.ring) > 0 && len(u.plans) > 0 {
-		s.expectJobs()
-	}
-	return u
 }
 
 func (s *Service) expectJobs() {
@@ -207,7 +156,7 @@ func (s *Service) record(slot string, expires ledger.Millis, r ledger.Record) (r
 			return true
 		}
 		s.warn("cannot record the progress of a write", "error", err)
-		if !sleep(ctx, retryPause) {
+		if !pause.For(ctx, retryPause) {
 			return false
 		}
 	}
@@ -215,21 +164,6 @@ func (s *Service) record(slot string, expires ledger.Millis, r ledger.Record) (r
 
 func (s *Service) warn(message string, args ...any) {
 	s.complain.Do(func() { s.logger.Warn(message, args...) })
-}
-
-// sleep reports whether the pause ended before ctx did.
-func sleep(ctx context.Context, pause time.Duration) bool {
-	return await(ctx, nil, pause)
-}
-
-// await waits for a signal, at most for limit. It reports whether ctx is still live.
-func await(ctx context.Context, signal <-chan struct{}, limit time.Duration) bool {
-	select {
-	case <-signal:
-	case <-time.After(limit):
-	case <-ctx.Done():
-	}
-	return ctx.Err() == nil
 }
 
 // latch opens once.

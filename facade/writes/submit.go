@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/portico-bff/portico/bus/pause"
 	"github.com/portico-bff/portico/facade/writes/ledger"
 	"github.com/portico-bff/portico/facade/writes/plan"
 )
@@ -103,7 +104,7 @@ func (s *Service) awaitJobs(ctx context.Context, e *ledger.Entry, limit time.Dur
 	for i := 0; i < e.Jobs; {
 		if changed := e.Changed(i); e.Job(i).Final != "" {
 			i++
-		} else if !await(ctx, changed, limit) {
+		} else if !pause.Until(ctx, changed, limit) {
 			return false
 		}
 	}

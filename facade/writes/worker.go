@@ -20,9 +20,9 @@ import (
 	"sync"
 	"time"
 
+	"github.com/portico-bff/portico/bus/pause"
+	"github.com/portico-bff/portico/bus/seal"
 	"github.com/portico-bff/portico/facade/writes/ledger"
-	"github.com/portico-bff/portico/facade/writes/plan"
-	"github.com/portico-bff/portico/facade/writes/seal"
 	"github.com/portico-bff/portico/upstreams"
 )
 
@@ -108,7 +108,7 @@ func (s *Service) untilReadable(ctx context.Context, read func(seal.Ring) error)
 			return true
 		}
 		s.unreadable(err)
-		if !sleep(ctx, 2*retryPause) {
+		if !pause.For(ctx, 2*retryPause) {
 			return false
 		}
 	}
@@ -125,88 +125,12 @@ func (r *runner) run(todo *submission) bool {
 		case last != nil && last.Ended == 0:
 			r.outwait(todo, history, changed)
 		case last != nil && time.Now().Before(last.RetryAt.Time()):
-			await(r.held, changed, time.Until(last.RetryAt.Time()))
+			pause.Until(r.held, changed, time.Until(last.RetryAt.Time()))
 		default:
 			r.attempt(todo, history)
 		}
 	}
 	return false
-}
-
-// nextStep is a job's position, which follows from its history alone.
-func nextStep(history ledger.Job) (step int) {
-	for _, a := range history.Attempts {
-		if a.Outcome == ledger.Succeeded {
-			step++
-		}
-	}
-	return step
-}
-
-// prepared is a step that is ready to send, or else the reason why it is not.
-type prepared struct {
-	*Setup
-	step    *plan.Step
-	write   upstreams.Write
-	earlier []Response
-	// instead is what comes of the attempt if write has no target.
-	instead result
-}
-
-// prepare builds the job's next step. It fails only if the job is no longer this replica's.
-func (r *runner) prepare(todo *submission, history ledger.Job) (p prepared, ok bool) {
-	in := plan.Input{Body: todo.items[r.index]}
-	for _, a := range history.Attempts {
-		var answer Response
-		if a.Outcome != ledger.Succeeded {
-			continue
-		}
-		if !r.untilReadable(r.held, func(ring seal.Ring) (err error) {
-			answer, err = unpackResponse(ring, answerPlace(r.entry, r.index), a.Sealed)
-			return err
-		}) {
-			return p, false
-		}
-		p.earlier = append(p.earlier, answer)
-		in.Answers = append(in.Answers, plan.Answer{Status: answer.Status, Location: answer.Link, ETag: answer.Header["Etag"], Body: answer.Body})
-	}
-	index := nextStep(history)
-	p.Setup, p.step = r.current.Load(), &todo.Plan.Steps[index]
-	upstream := p.upstreamOf(p.step)
-	if upstream == nil {
-		// Another replica's config, or this one's next, may have it.
-		p.instead = result{Response: problem(http.StatusBadGateway, fmt.Sprintf("The upstream %s is not configured.", p.step.Upstream)), outcome: ledger.Unsent}
-		return p, true
-	}
-	call, err := todo.Plan.Build(index, in)
-	if err == nil {
-		p.write.Target, err = upstream.Target(call.Reference)
-	}
-	if err != nil {
-		p.instead = result{Response: refusal(err), outcome: ledger.Failed}
-		return p, true
-	}
-	key := todo.Key
-	if key == "" {
-		key = short(seal.Digest("step", jobID(r.entry, r.head, r.index), strconv.Itoa(index)))
-	}
-	call.Header.Set("Idempotency-Key", key)
-	// It is not marked repeatable: every try is to be an attempt in the history.
-	p.write.Method, p.write.Header, p.write.Body, p.write.Timeout = p.step.Method, call.Header, call.Body, p.step.Timeout()
-	return p, true
-}
-
-// upstreamOf finds a step's upstream by name, or by address if it has been renamed.
-// A job never calls an address that the config no longer has.
-func (u *Setup) upstreamOf(step *plan.Step) *upstreams.Upstream {
-	if named := u.set.Named(step.Upstream); named != nil {
-		return named
-	}
-	all := u.set.All()
-	if i := slices.IndexFunc(all, func(other *upstreams.Upstream) bool { return other.URL.String() == step.Base }); i >= 0 {
-		return all[i]
-	}
-	return nil
 }
 
 // attempt makes one try at the next step. Once begun, it outlasts a rebalance.
@@ -277,7 +201,7 @@ func (r *runner) enter(turn, lane chan struct{}) bool {
 func (r *runner) outwait(todo *submission, history ledger.Job, changed <-chan struct{}) {
 	last := history.Last()
 	// Even an overdue sender gets its grace, since Kafka may only just have come back.
-	await(r.held, changed, max(time.Until(last.Until.Time()), 0)+recordGrace)
+	pause.Until(r.held, changed, max(time.Until(last.Until.Time()), 0)+recordGrace)
 	// In this order, since a sender records its End before it leaves sending.
 	if _, alive := r.sending.Load(last.By); alive || r.held.Err() != nil || r.entry.Job(r.index).Attempts[len(history.Attempts)-1].Ended != 0 {
 		return

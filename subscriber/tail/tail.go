@@ -18,6 +18,7 @@ import (
 	"time"
 
 	"github.com/portico-bff/portico/bus/cluster"
+	"github.com/portico-bff/portico/bus/pause"
 )
 
 const (
@@ -141,10 +142,10 @@ func (r *Reader) Run(ctx context.Context) error {
 		default:
 		}
 		caughtUp := r.report(err)
-		pause, wake := r.pace, r.wake
+		delay, wake := r.pace, r.wake
 		if err != nil {
 			// Jitter keeps many replicas from returning to a broker together.
-			pause, wake = retry/2+rand.N(retry/2), nil
+			delay, wake = retry/2+rand.N(retry/2), nil
 			retry = min(2*retry, lastRetry)
 			if !caughtUp {
 				r.directory.hangUp() // its broker may be the one that is out of date
@@ -152,11 +153,7 @@ func (r *Reader) Run(ctx context.Context) error {
 		} else if caughtUp {
 			retry = firstRetry
 		}
-		select {
-		case <-ctx.Done():
-		case <-wake:
-		case <-time.After(pause):
-		}
+		pause.Until(ctx, wake, delay)
 	}
 }
 

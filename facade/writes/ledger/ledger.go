@@ -15,6 +15,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/portico-bff/portico/bus/cluster"
+	"github.com/portico-bff/portico/bus/pause"
 )
 
 const (
@@ -44,7 +45,7 @@ type Options struct {
 	MaxWork int
 	// Memory is the cost in bytes at which new claims are refused.
 	Memory int64
-	// Evict hears of each recent change before the record that names it takes effect.
+	// Evict hears of each change since shortly before New, before the record that names it takes effect.
 	Evict  func(Change)
 	Logger *slog.Logger
 }
@@ -76,6 +77,8 @@ type Ledger struct {
 	options  Options
 	log      log
 	complain rate.Sometimes
+	// opened precedes every copy that this replica holds.
+	opened time.Time
 
 	mu    sync.Mutex
 	slots map[string]*Entry
@@ -92,7 +95,7 @@ type Ledger struct {
 // New returns a ledger that does nothing until Run.
 func New(o Options) *Ledger {
 	l := &Ledger{
-		options: o, complain: rate.Sometimes{First: 3, Interval: time.Minute},
+		options: o, opened: time.Now(), complain: rate.Sometimes{First: 3, Interval: time.Minute},
 		slots: map[string]*Entry{}, busy: map[*Entry]struct{}{}, byShare: map[string]int64{},
 	}
 	l.log = localLog{l}
@@ -109,13 +112,8 @@ func (l *Ledger) Run(ctx context.Context) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	sweeper.Go(func() {
-		for {
-			select {
-			case <-ctx.Done():
-				return
-			case <-time.After(sweepEvery):
-				l.sweep()
-			}
+		for pause.For(ctx, sweepEvery) {
+			l.sweep()
 		}
 	})
 	return l.log.run(ctx)
@@ -194,8 +192,8 @@ func (l *Ledger) apply(partition int, slot string, written time.Time, value []by
 		// It may be a later version's claim, so its slot must not look free.
 		r = Record{Kind: Claim, At: At(written), Expires: At(written.Add(l.options.Keep))}
 	}
-	// Not by r.At: a record may have waited out an outage, and its notification may be lost.
-	if time.Since(written) < linger {
+	// However late it is written or read, since its notification may have been lost.
+	if written.After(l.opened.Add(-linger)) {
 		for _, change := range r.Changes {
 			l.options.Evict(change)
 		}

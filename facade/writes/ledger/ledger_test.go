@@ -200,14 +200,20 @@ func TestTheTopicDeletesWhatHasExpired(t *testing.T) {
 	}
 }
 
-func TestARecordThatWaitedOutAnOutageStillEvicts(t *testing.T) {
-	var evicted []string
-	o := options()
-	o.Evict = func(c Change) { evicted = append(evicted, c.URL) }
-	l, longAgo := New(o), time.Now().Add(-10*time.Minute)
-	l.apply(0, "slot", longAgo, Record{Kind: End, At: At(longAgo), Changes: []Change{{URL: "old"}}}.encode())
-	l.feed("slot", Record{Kind: End, At: At(longAgo), Changes: []Change{{URL: "late"}}})
-	if !reflect.DeepEqual(evicted, []string{"late"}) {
-		t.Fatalf("evicted %q", evicted)
-	}
+func TestARecordEvictsHoweverLateItIsWrittenOrRead(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var evicted []string
+		o := options()
+		o.Evict = func(c Change) { evicted = append(evicted, c.URL) }
+		l, opened := New(o), time.Now()
+		time.Sleep(time.Hour)
+		end := func(url string) []byte {
+			return Record{Kind: End, At: At(opened.Add(-time.Hour)), Changes: []Change{{URL: url}}}.encode()
+		}
+		l.apply(0, "slot", opened.Add(-time.Hour), end("before this replica"))
+		l.apply(0, "slot", opened.Add(time.Minute), end("late"))
+		if !reflect.DeepEqual(evicted, []string{"late"}) {
+			t.Fatalf("evicted %q", evicted)
+		}
+	})
 }

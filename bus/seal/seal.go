@@ -1,4 +1,4 @@
-// Package seal encrypts what writes keep in Kafka, and derives the keys for it.
+// Package seal encrypts what the bus and writes keep in Kafka, and derives the keys for it.
 package seal
 
 import (
@@ -13,7 +13,7 @@ import (
 )
 
 // ErrNoKey means that a value was sealed under another key, or has been altered.
-var ErrNoKey = errors.New("no secret in jobs.secret opens this record")
+var ErrNoKey = errors.New("no configured secret opens this record")
 
 // Key is 256 bits.
 type Key [sha256.Size]byte
