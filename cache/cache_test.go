@@ -339,26 +339,22 @@ func TestConcurrentUseLeaksNothing(t *testing.T) {
 	}
 }
 
-// BenchmarkEviction compares a usual cache with a very large one. A
-// notification evicts a subject, and a full cache drops an entry for each new one.
-func BenchmarkEviction(b *testing.B) {
+// BenchmarkReplace compares a usual cache with a very large one, each full, so
+// that every new entry pushes an old one out.
+func BenchmarkReplace(b *testing.B) {
 	for _, entries := range []int{20_000, 1_000_000} {
 		const size = 100
-		c := local(int64(entries) * (size + entryOverhead + subjectOverhead + 80))
-		names := make([]string, entries)
-		for i := range names {
-			names[i] = "products.example.com/products/" + strconv.Itoa(i)
-			fetch(c, names[i], size)
+		c, next := local(int64(entries)*(size+entryOverhead+subjectOverhead+80)), 0
+		add := func() {
+			fetch(c, "products.example.com/products/"+strconv.Itoa(next), size)
+			next++
 		}
-		b.Run(fmt.Sprint("notify/", entries), func(b *testing.B) {
-			for i := 0; b.Loop(); i++ {
-				c.Evict("products.example.com/products/"+strconv.Itoa(i*7919%entries), false, Now())
-			}
-		})
-		next := entries
-		b.Run(fmt.Sprint("replace/", entries), func(b *testing.B) {
-			for ; b.Loop(); next++ {
-				fetch(c, "products.example.com/products/"+strconv.Itoa(next), size)
+		for c.Stats().Dropped == 0 {
+			add()
+		}
+		b.Run(fmt.Sprint(entries), func(b *testing.B) {
+			for b.Loop() {
+				add()
 			}
 		})
 	}

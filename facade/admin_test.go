@@ -88,7 +88,7 @@ func TestAGapReportedByTheBusEvictsEverything(t *testing.T) {
 
 func TestExplain(t *testing.T) {
 	origin, p := stage(t, apiConfig(notified, list))
-	origin.JSON("/list", `{"links": ["/p/1", "/p/2", "/p/3", "mailto:x"]}`)
+	origin.JSON("/list", `{"links": ["/p/1", "/p/2", "/p/3", "http://elsewhere.test/p?key=k"]}`)
 	origin.JSON("/p/1", `{"v": 1, "photo": "/photos/1"}`)
 	origin.JSON("/photos/1", `1`)
 	origin.JSON("/p/2", `{"V": 2, "photo": null}`, "Cache-Control: no-store")
@@ -96,7 +96,7 @@ func TestExplain(t *testing.T) {
 	p.Get("/list").Is(200)
 	p.Notify("update", origin.URL+"/photos/1")
 
-	a := p.Get(p.AdminURL + "/explain?url=/list").Is(200)
+	a := p.Get(p.AdminURL + "/explain?url=/list").Is(200).Says("it links to http://elsewhere.test/p, which no upstream")
 	for path, want := range map[string]string{
 		"[cached,status,partial]":                         `[false,200,2]`,
 		"fetches.0.[path,outcome]":                        `["/list","hit"]`,

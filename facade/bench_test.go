@@ -2,15 +2,19 @@ package facade_test
 
 import (
 	"fmt"
+	"math/rand/v2"
 	"net/http"
+	"net/http/httptest"
 	"strconv"
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/gofiber/fiber/v2"
 	"github.com/valyala/fasthttp"
 
+	"github.com/portico-bff/portico/fixtures/identity"
 	"github.com/portico-bff/portico/fixtures/scene"
 )
 
@@ -32,28 +36,37 @@ const benchPage = `GET /search:
 
 // bench is a façade called without a socket, in front of products of 500 bytes.
 type bench struct {
-	handler fasthttp.RequestHandler
-	token   string
+	*scene.Portico
+	handler       fasthttp.RequestHandler
+	origin, token string
 }
 
 func newBench(t testing.TB) bench {
-	origin, p, sign := stageWithAuth(t, apiConfig(notified, benchPage))
-	origin.Handle("/search", func(w http.ResponseWriter, r *http.Request) {
+	mux := http.NewServeMux()
+	mux.HandleFunc("/search", func(w http.ResponseWriter, r *http.Request) {
 		page, _ := strconv.Atoi(r.FormValue("page"))
 		size, _ := strconv.Atoi(r.FormValue("size"))
 		links := make([]string, size)
 		for i := range links {
-			links[i] = fmt.Sprintf(`"/product?id=%d"`, page*size+i)
+			links[i] = fmt.Sprintf(`"/products/%d"`, page*size+i)
 		}
-		scene.WriteJSON(w, r, `{"links": [`+strings.Join(links, ",")+`]}`)
+		fmt.Fprintf(w, `{"links": [%s]}`, strings.Join(links, ","))
 	})
-	origin.Handle("/product", func(w http.ResponseWriter, r *http.Request) {
-		scene.WriteJSON(w, r, fmt.Sprintf(`{"id": %s, "text": %q, "photo": "/photo?id=%[1]s"}`, r.FormValue("id"), strings.Repeat("solid oak ", 44)))
+	mux.HandleFunc("/products/{id}", func(w http.ResponseWriter, r *http.Request) {
+		fmt.Fprintf(w, `{"id": %s, "text": %q, "photo": "/photos/%[1]s"}`, r.PathValue("id"), strings.Repeat("solid oak ", 44))
 	})
-	origin.Handle("/photo", func(w http.ResponseWriter, r *http.Request) {
-		scene.WriteJSON(w, r, fmt.Sprintf(`{"url": "https://img.example.com/%s.png"}`, r.FormValue("id")))
+	mux.HandleFunc("/photos/{id}", func(w http.ResponseWriter, r *http.Request) {
+		fmt.Fprintf(w, `{"url": "https://img.example.com/%s.png"}`, r.PathValue("id"))
 	})
-	return bench{p.Handler(), strings.TrimPrefix(sign.as("alice"), "Authorization: ")}
+	issuer, err := identity.New(identity.Options{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	mux.Handle(identity.JWKSPath, issuer)
+	origin := httptest.NewServer(mux)
+	t.Cleanup(origin.Close)
+	p := scene.Start(t, "cache: {size: 2GiB}\n"+withAuth+apiConfig(notified, benchPage), scene.Env{"API": origin.URL, "JWKS": origin.URL + identity.JWKSPath})
+	return bench{p, p.Handler(), origin.URL, strings.TrimPrefix(signer{issuer, t}.as("alice"), "Authorization: ")}
 }
 
 func request(uri string, header ...string) *fasthttp.RequestCtx {
@@ -141,25 +154,103 @@ func BenchmarkCores(b *testing.B) {
 	}
 }
 
-// BenchmarkNewPage builds pages from the same 10,000 cached products.
-func BenchmarkNewPage(b *testing.B) {
-	bench, ctx, variant := newBench(b), request("/"), 0
-	for _, size := range []int{20, 200} {
-		pages := 10_000 / size
-		ask := func(b *testing.B) {
-			variant++
-			ctx.Request.SetRequestURI(fmt.Sprintf("/search?page=%d&size=%d&variant=%d", variant%pages, size, variant))
+// BenchmarkCacheSize compares the usual 10,000 products with 250,000, which
+// make a million entries: a document and a projection for each product and photo.
+func BenchmarkCacheSize(b *testing.B) {
+	const size, usual = 20, 500
+	for _, pages := range []int{usual, 12_500} {
+		bench, ctx, variant := newBench(b), request("/"), 0
+		ask := func(b *testing.B, page, variant int) {
+			ctx.Request.SetRequestURI(fmt.Sprintf("/search?page=%d&size=%d&variant=%d", page, size, variant))
 			call(b, bench.handler, ctx)
 		}
-		for range 2 * pages {
-			ask(b)
+		for page := range pages {
+			ask(b, page, 0)
 		}
-		b.Run(fmt.Sprint(size, "-products"), func(b *testing.B) {
-			b.ReportAllocs()
-			for b.Loop() {
-				ask(b)
+		run := func(name, unit string, each int, do func(*testing.B)) {
+			b.Run(fmt.Sprintf("%s/%dk-entries", name, bench.Status().Cache.Entries/1000), func(b *testing.B) {
+				for b.Loop() {
+					do(b)
+				}
+				b.ReportMetric(float64(b.Elapsed().Nanoseconds())/float64(b.N*each), unit)
+			})
+		}
+		newPageAmong := func(pages int) func(*testing.B) {
+			return func(b *testing.B) {
+				variant++
+				ask(b, rand.IntN(pages), variant)
 			}
-			b.ReportMetric(float64(b.Elapsed().Nanoseconds())/float64(b.N*(2*size+1)), "ns/part")
+		}
+		run("hit-of-all", "ns/part", 2*size+1, func(b *testing.B) { ask(b, rand.IntN(pages), 0) })
+		run("new-of-500", "ns/part", 2*size+1, newPageAmong(usual))
+		run("new-of-all", "ns/part", 2*size+1, newPageAmong(pages))
+
+		// A thousand random events a call, so that no subject is still in the processor's cache.
+		run("evict", "ns/event", 1000, func(b *testing.B) {
+			b.StopTimer()
+			events := make([]string, 1000)
+			for i := range events {
+				events[i] = fmt.Sprintf(`{"type":"update","url":"%s/products/%d"}`, bench.origin, rand.IntN(pages*size))
+			}
+			body := "[" + strings.Join(events, ",") + "]"
+			b.StartTimer()
+			bench.Do(b.Context(), "POST", bench.AdminURL+"/events", body, asJSON).Is(204)
+		})
+		bench.Stop()
+	}
+}
+
+const threeServices = `
+upstreams:
+  search: {url: '${SEARCH}', notified: true, settle: 0s, refresh: '${REFRESH}'}
+  products: {url: '${PRODUCTS}', notified: true, settle: 0s, refresh: '${REFRESH}'}
+  photos: {url: '${PHOTOS}', notified: true, settle: 0s, refresh: '${REFRESH}'}
+endpoints:
+  GET /search:
+    get: search:/search
+    fields:
+      v: v
+      items: {follow: links, fields: {v: v, photo: {follow: photo}}}`
+
+// BenchmarkOutdatedPage times the next request for a page whose 41 parts have
+// all changed, on services that take 50 ms. With refresh it comes 200 ms later.
+func BenchmarkOutdatedPage(b *testing.B) {
+	for _, refresh := range []bool{false, true} {
+		b.Run(fmt.Sprint("refresh=", refresh), func(b *testing.B) {
+			var version atomic.Int64
+			origin := scene.NewOrigin(b)
+			serve := func(path, rest string) string {
+				origin.Handle(path, func(w http.ResponseWriter, r *http.Request) {
+					scene.WriteJSON(w, r, fmt.Sprintf(`{"v":%d%s}`, version.Load(), rest))
+					time.Sleep(50 * time.Millisecond)
+				})
+				return fmt.Sprintf(`{"type":"update","url":"%s%s"}`, origin.URL, path)
+			}
+			var events, links []string
+			for i := range 20 {
+				events = append(events, serve(fmt.Sprint("/b/", i), fmt.Sprintf(`,"photo":"/c/%d"`, i)), serve(fmt.Sprint("/c/", i), ""))
+				links = append(links, fmt.Sprintf(`"/b/%d"`, i))
+			}
+			events = append(events, serve("/a/search", `,"links":[`+strings.Join(links, ",")+`]`))
+			p := scene.Start(b, threeServices, scene.Env{"SEARCH": origin.URL + "/a", "PRODUCTS": origin.URL + "/b", "PHOTOS": origin.URL + "/c", "REFRESH": fmt.Sprint(refresh)})
+			p.Get("/search").Is(200)
+
+			var total, worst time.Duration
+			for b.Loop() {
+				now := fmt.Sprintf(`"v":%d`, version.Add(1))
+				p.Do(b.Context(), "POST", p.AdminURL+"/events", "["+strings.Join(events, ",")+"]", asJSON).Is(204)
+				if refresh {
+					time.Sleep(200 * time.Millisecond)
+				}
+				started := time.Now()
+				a := p.Get("/search")
+				total, worst = total+time.Since(started), max(worst, time.Since(started))
+				if a.Hit() != refresh || strings.Count(a.Body, now) != 41 {
+					b.Fatalf("%s: %s", a.Header.Get("Cache-Status"), a.Body)
+				}
+			}
+			b.ReportMetric(float64(total.Nanoseconds())/float64(b.N), "ns/op")
+			b.ReportMetric(float64(worst.Microseconds())/1000, "worst-ms")
 		})
 	}
 }

@@ -55,7 +55,10 @@ type exchange struct {
 var (
 	lastStripe atomic.Uint32
 	// The pool keeps an exchange on one core, and so its stripe.
-	exchanges = sync.Pool{New: func() any { return &exchange{stripe: lastStripe.Add(1)} }}
+	exchanges = sync.Pool{New: func() any {
+		// Small buffers of two exchanges would share a cache line, and so stall two cores.
+		return &exchange{stripe: lastStripe.Add(1), request: compose.Request{Path: make([]string, 0, 8)}}
+	}}
 )
 
 // begin finds the request's route in the current generation.

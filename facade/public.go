@@ -75,6 +75,9 @@ func (f *Facade) newPublicApp(c *config.Config) *fiber.App {
 	app := fiber.New(settings)
 	app.Server().CloseOnShutdown = true
 	app.Server().HeaderReceived = func(h *fasthttp.RequestHeader) (extra fasthttp.RequestConfig) {
+		if h.IsGet() {
+			return fasthttp.RequestConfig{MaxRequestBodySize: readBuffer}
+		}
 		size := h.ContentLength()
 		if size == -1 { // chunked
 			size = settings.BodyLimit

@@ -169,7 +169,9 @@ func whyNoLifetime(req request, explicit bool) string {
 		return "its Cache-Control or Expires asks for a check at each use"
 	case req.credential && !req.verified:
 		return "it was fetched with a credential that Portico did not verify, and has no max-age"
+	case req.Upstream.Notified:
+		return "a 403 is kept only for its own max-age"
 	default:
-		return "it has no max-age, and notifications do not cover it"
+		return "it has no max-age; if the service announces its changes, set notified: true"
 	}
 }

@@ -29,8 +29,12 @@ func (u *Upstream) ruleSubject(rule *Rule) string { return "?" + u.host + u.base
 
 // named yields each upstream that a URL may belong to, with the path below its
 // base. The scheme is ignored, since evicting too much is safe.
-func (s *Set) named(u *url.URL) iter.Seq2[*Upstream, string] {
+func (s *Set) named(link string) iter.Seq2[*Upstream, string] {
 	return func(yield func(*Upstream, string) bool) {
+		u, err := url.Parse(uri.Escape(link))
+		if err != nil {
+			return
+		}
 		host, path := uri.Host(u), u.EscapedPath()
 		for i := range s.prefixes {
 			if p := &s.prefixes[i]; p.host == host {
@@ -42,21 +46,25 @@ func (s *Set) named(u *url.URL) iter.Seq2[*Upstream, string] {
 	}
 }
 
+// Covers reports whether an event for the URL concerns any upstream.
+func (s *Set) Covers(link string) bool {
+	for range s.named(link) {
+		return true
+	}
+	return false
+}
+
 // Evict outdates the URL under any query and in every variant, its parent
 // collection, its cache groups, and what the upstream's rules add. It reports
 // whether the URL belongs to an upstream.
 func (s *Set) Evict(change Change) (matched bool) {
-	parsed, err := url.Parse(uri.Escape(change.URL))
-	if err != nil {
-		return false
-	}
 	now := cache.Now()
 	evict := func(subject string, deleted bool) cache.Eviction {
 		eviction := s.cache.Evict(subject, deleted, now)
 		s.refresh.addUsed(eviction)
 		return eviction
 	}
-	for u, rest := range s.named(parsed) {
+	for u, rest := range s.named(change.URL) {
 		matched = true
 		path := u.base + rest
 		subject := u.subject(path)

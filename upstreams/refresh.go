@@ -4,14 +4,13 @@ package upstreams
 
 import (
 	"context"
-	"net/url"
+	"strings"
 	"sync"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 
 	"github.com/portico-bff/portico/cache"
-	"github.com/portico-bff/portico/upstreams/uri"
 )
 
 const (
@@ -70,14 +69,10 @@ func (q *refreshQueue) take(now time.Time) (keys []cache.Key, more bool) {
 
 // Announce notes that a resource exists. An upstream with Preload fetches it.
 func (s *Set) Announce(link string) (matched bool) {
-	parsed, err := url.Parse(uri.Escape(link))
-	if err != nil {
-		return false
-	}
-	for u, rest := range s.named(parsed) {
+	for u, rest := range s.named(link) {
 		matched = true
-		if parsed.RawQuery != "" {
-			rest += "?" + parsed.RawQuery
+		if _, query, _ := strings.Cut(link, "?"); query != "" {
+			rest += "?" + query
 		}
 		if target, err := u.Target(rest); err == nil && u.Preload {
 			s.refresh.add(anonymous(target).cacheKey(), refreshDebounce)

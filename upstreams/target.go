@@ -20,6 +20,12 @@ var (
 	ErrTooLong   = errors.New("the URL is longer than 16 KiB")
 )
 
+// foreignLink is ErrForeign with the address, which only an operator may see.
+type foreignLink struct{ address string }
+
+func (foreignLink) Error() string { return ErrForeign.Error() }
+func (foreignLink) Unwrap() error { return ErrForeign }
+
 // Target is a URL that may be called.
 type Target struct {
 	Upstream *Upstream
@@ -135,7 +141,7 @@ func (s *Set) Resolve(base Target, link string) (Target, error) {
 		}
 	}
 	if best == nil {
-		return Target{}, ErrForeign
+		return Target{}, foreignLink{u.Scheme + "://" + u.Host + path}
 	}
 	if u.RawQuery != "" {
 		reference += "?" + u.RawQuery

@@ -120,6 +120,7 @@ func TestCheckAndExplainWorkFromAFileAlone(t *testing.T) {
 	origin.Expect()
 	expectRun(t, 0, []string{"explain", "--config", file, "/p/1"}, `"name": "oak"`, "api:/p/1  miss 200", "matched nothing: cost: prize")
 	expectRun(t, 1, []string{"explain", "--config", file, "/p/2"}, "404 Not Found")
+	expectRun(t, 1, []string{"notify", "--config", file, "update", "http://elsewhere.test/p/1"}, "evicts nothing")
 	expectRun(t, 0, []string{"version"}, "portico ")
 	expectRun(t, 0, nil, "portico demo")
 }

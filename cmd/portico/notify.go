@@ -4,11 +4,13 @@ import (
 	"context"
 	"fmt"
 	"net/http"
+	"os"
 	"strings"
 	"time"
 
 	"github.com/portico-bff/portico/bus"
 	"github.com/portico-bff/portico/facade/config"
+	"github.com/portico-bff/portico/upstreams"
 )
 
 const callTimeout = 10 * time.Second
@@ -60,6 +62,10 @@ func (n notifyCommand) publisher() (*bus.Publisher, error) {
 		c, err := config.Load(n.Config)
 		if err != nil {
 			return nil, err
+		}
+		if set, err := upstreams.NewSet(upstreams.SetOptions{Upstreams: c.UpstreamOptions()}, nil); err == nil && len(c.Upstreams) > 0 && !set.Covers(n.URL) {
+			// Other applications may be listening, so it is still sent.
+			fmt.Fprintf(os.Stderr, "warning: the URL is under no upstream's url or aliases in %s, so it evicts nothing there\n", n.Config)
 		}
 		if kafka := c.Notifications.Kafka; kafka != nil && kafka.PublishTopic() != "" {
 			return bus.NewKafkaPublisher(kafka.Cluster(), kafka.PublishTopic()), nil

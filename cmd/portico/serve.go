@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"net"
@@ -21,7 +22,13 @@ type configFlag struct {
 	Config string `short:"c" help:"The YAML file." default:"portico.yaml" env:"PORTICO_CONFIG" placeholder:"FILE"`
 }
 
-func (f configFlag) load() (*config.Config, error) { return config.Load(f.Config) }
+func (f configFlag) load() (*config.Config, error) {
+	c, err := config.Load(f.Config)
+	if errors.Is(err, os.ErrNotExist) {
+		err = fmt.Errorf("%w; name the file with --config", err)
+	}
+	return c, err
+}
 
 type serveCommand struct{ configFlag }
 

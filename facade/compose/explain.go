@@ -94,7 +94,7 @@ func appendSteps(steps []*Step, holes []hole, next *hole, s *slot) []*Step {
 		case h.kind == list || h.kind == inline:
 			steps = appendSteps(steps, h.inner.holes, h.next, kid)
 		case kid.step == nil && kid.failure != nil:
-			steps = append(steps, &Step{Field: strings.Join(h.node.path(), "."), Upstream: kid.failure.Upstream, Outcome: "failed", Problem: kid.failure.Detail})
+			steps = append(steps, &Step{Field: strings.Join(h.node.path(), "."), Upstream: kid.failure.Upstream, Outcome: "failed", Problem: kid.failure.ForOperator()})
 		case kid.step != nil:
 			if kid.part != nil {
 				kid.step.Children = appendSteps(nil, kid.part.holes, nil, kid)

@@ -180,7 +180,7 @@ func (p *projector) hole(n *node, v view, target upstreams.Target, err error) ho
 	if p.source.Upstream != nil {
 		blamed = p.source.Upstream
 	}
-	failure := &upstreams.Failure{Upstream: blamed.Name, Kind: upstreams.Unusable, Detail: err.Error()}
+	failure := &upstreams.Failure{Upstream: blamed.Name, Kind: upstreams.Unusable, Detail: err.Error(), Cause: err}
 	return hole{kind: broken, node: n, view: v, detail: &detail{failure: failure}}
 }
 

@@ -17,6 +17,9 @@ import (
 	"github.com/portico-bff/portico/upstreams/uri"
 )
 
+// keyBuffer is whole cache lines, so that no other core writes beside a key.
+const keyBuffer = 128
+
 // Request is one call to an endpoint. Its strings may borrow a server's
 // buffers: nothing here keeps them. Reusing a Request saves allocations.
 type Request struct {
@@ -48,7 +51,7 @@ type Claims interface{ Claim(name string) []string }
 // key returns the page's key, which borrows r's buffer. Each part has its
 // length before it, so no two requests can spell the same key.
 func (p *Plan) key(r *Request, varies uint64) cache.Key {
-	key := r.key[:0]
+	key := slices.Grow(r.key[:0], keyBuffer)
 	for _, value := range r.Path {
 		key = appendPart(key, value)
 	}
