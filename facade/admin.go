@@ -13,7 +13,6 @@ import (
 
 	"github.com/portico-bff/portico/bus"
 	"github.com/portico-bff/portico/facade/compose"
-	"github.com/portico-bff/portico/facade/config"
 	"github.com/portico-bff/portico/facade/console"
 	"github.com/portico-bff/portico/facade/problem"
 )
@@ -29,10 +28,8 @@ type Explained struct {
 	Body json.RawMessage `json:"page,omitempty"`
 }
 
-func (f *Facade) newAdminApp(c *config.Config) *fiber.App {
-	settings := fiberConfig(c)
-	settings.Immutable, settings.CaseSensitive, settings.StrictRouting = true, true, true
-	app := fiber.New(settings)
+func (f *Facade) newAdminApp() *fiber.App {
+	app := newApp(fiber.Config{Immutable: true, CaseSensitive: true, StrictRouting: true})
 	app.Use(recover.New(), f.guardAdmin, pprof.New())
 	app.Get("/", adaptor.HTTPHandler(console.Handler()))
 	app.Get("/healthz", func(c *fiber.Ctx) error { return c.JSON(fiber.Map{"alive": true}) })

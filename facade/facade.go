@@ -21,7 +21,6 @@ import (
 	"github.com/portico-bff/portico/bus"
 	"github.com/portico-bff/portico/cache"
 	"github.com/portico-bff/portico/facade/config"
-	"github.com/portico-bff/portico/facade/deadline"
 	"github.com/portico-bff/portico/facade/live"
 	"github.com/portico-bff/portico/facade/metrics"
 	"github.com/portico-bff/portico/facade/writes"
@@ -99,20 +98,19 @@ func New(c *config.Config, options Options) (*Facade, error) {
 		return nil, err
 	}
 	f.current.Store(first)
-	f.public, f.admin = f.newPublicApp(c), f.newAdminApp(c)
+	f.public, f.admin = f.newPublicApp(c), f.newAdminApp()
 	return f, nil
 }
 
 // Listen opens both ports.
 func (f *Facade) Listen() (err error) {
 	c := f.current.Load().config
-	if f.publicListener, err = net.Listen("tcp", string(c.Listen)); err != nil {
+	if f.publicListener, err = listen(c, c.Listen); err != nil {
 		return fmt.Errorf("%w; set listen to a free address", err)
 	}
-	if f.adminListener, err = net.Listen("tcp", string(c.Admin.Listen)); err != nil {
+	if f.adminListener, err = listen(c, c.Admin.Listen); err != nil {
 		return errors.Join(fmt.Errorf("%w; set admin.listen to a free address", err), f.publicListener.Close())
 	}
-	f.publicListener = deadline.Lazy(f.publicListener)
 	if c.TLS != nil {
 		f.publicListener = tls.NewListener(f.publicListener, &tls.Config{
 			// A reload brings in a renewed certificate.

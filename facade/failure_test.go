@@ -280,6 +280,7 @@ func TestASlowOrOutsizedRequestIsRefused(t *testing.T) {
 		"GET /p/1 HTTP/1.1\r\nHost: x\r\nX: " + strings.Repeat("x", 20<<10-31):           431,
 		"POST /p/1 HTTP/1.1\r\nHost: x\r\nContent-Length: 999999999\r\n\r\n":             413,
 		"GET /p/1 HTTP/1.1\r\nHost: x\r\nAuthorization: s3cret\r\nno colon here\r\n\r\n": 400,
+		"PROPFIND /p/1 HTTP/1.1\r\nHost: x\r\n\r\n":                                      501,
 	} {
 		conn, err := net.Dial("tcp", p.Addr())
 		if err != nil {

@@ -1,7 +1,6 @@
 package facade
 
 import (
-	"errors"
 	"fmt"
 	"net/http"
 	"runtime/debug"
@@ -11,68 +10,17 @@ import (
 	"github.com/gofiber/fiber/v2/utils"
 	"github.com/valyala/fasthttp"
 
-	"github.com/portico-bff/portico/bus/linger"
 	"github.com/portico-bff/portico/cache"
 	"github.com/portico-bff/portico/facade/compose"
 	"github.com/portico-bff/portico/facade/config"
-	"github.com/portico-bff/portico/facade/problem"
 )
 
-const (
-	// readBuffer holds 16 KB of headers and a request line.
-	readBuffer = 20 << 10
-	// writeBuffer lets a usual page leave in one write.
-	writeBuffer    = 32 << 10
-	maxRequestBody = 8 << 20
-	// slowestUpload, in bytes a second, is a phone on a poor connection.
-	slowestUpload = 32 << 10
-)
-
-// fiberConfig is what both ports share. Fiber has no timeouts of its own.
-func fiberConfig(c *config.Config) fiber.Config {
-	return fiber.Config{
-		DisableStartupMessage: true, DisablePreParseMultipartForm: true,
-		ReadBufferSize: readBuffer, WriteBufferSize: writeBuffer, BodyLimit: maxRequestBody,
-		ReadTimeout: c.Limits.Read.Duration, WriteTimeout: time.Minute, IdleTimeout: 2 * time.Minute,
-		ErrorHandler: answerServerError,
-	}
-}
-
-// answerServerError turns what Fiber itself refuses into a problem document.
-func answerServerError(c *fiber.Ctx, err error) error {
-	status := http.StatusInternalServerError
-	if refused := new(fiber.Error); errors.As(err, &refused) {
-		status = refused.Code
-	}
-	// Fiber's own messages can quote the request, credentials and all.
-	detail := "The request could not be handled."
-	switch status {
-	case http.StatusRequestTimeout:
-		detail = "The request took too long to arrive."
-	case http.StatusRequestHeaderFieldsTooLarge:
-		detail = "The URL and headers are larger than 16 KB."
-	case http.StatusRequestEntityTooLarge:
-		detail = "The body is too large."
-		c.Response().SetConnectionClose()
-		defer linger.Answer(c.Context().Conn(), c.Response())
-	case http.StatusNotFound:
-		detail = "There is nothing at this path."
-	case http.StatusBadRequest, http.StatusBadGateway:
-		status, detail = http.StatusBadRequest, "The request is not well-formed HTTP/1.1."
-	}
-	return sendProblem(c, problem.New(status, detail))
-}
-
-func sendProblem(c *fiber.Ctx, document problem.Document) error {
-	c.Set(fiber.HeaderContentType, problem.ContentType)
-	c.Set(fiber.HeaderCacheControl, "no-store")
-	return c.Status(document.Status).Send(document.JSON())
-}
+// slowestUpload, in bytes a second, is a phone on a poor connection.
+const slowestUpload = 32 << 10
 
 func (f *Facade) newPublicApp(c *config.Config) *fiber.App {
-	settings := fiberConfig(c)
-	settings.BodyLimit = max(settings.BodyLimit, int(c.Jobs.Body))
-	app := fiber.New(settings)
+	app := newApp(fiber.Config{BodyLimit: int(c.Jobs.Body)})
+	bodyLimit := app.Config().BodyLimit
 	app.Server().CloseOnShutdown = true
 	app.Server().HeaderReceived = func(h *fasthttp.RequestHeader) (extra fasthttp.RequestConfig) {
 		if h.IsGet() {
@@ -80,10 +28,10 @@ func (f *Facade) newPublicApp(c *config.Config) *fiber.App {
 		}
 		size := h.ContentLength()
 		if size == -1 { // chunked
-			size = settings.BodyLimit
+			size = bodyLimit
 		}
 		if size > 0 {
-			extra.ReadTimeout = settings.ReadTimeout + time.Duration(min(size, settings.BodyLimit))*time.Second/slowestUpload
+			extra.ReadTimeout = c.Limits.Read.Duration + time.Duration(min(size, bodyLimit))*time.Second/slowestUpload
 		}
 		return extra
 	}

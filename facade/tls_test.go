@@ -1,6 +1,7 @@
 package facade_test
 
 import (
+	"bufio"
 	"crypto/tls"
 	"crypto/x509"
 	"encoding/pem"
@@ -14,6 +15,7 @@ import (
 	"path/filepath"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/portico-bff/portico/fixtures/broker"
 	"github.com/portico-bff/portico/fixtures/scene"
@@ -76,6 +78,40 @@ func TestTheListenerServesTLSAndAReloadRenewsItsCertificate(t *testing.T) {
 	}
 	askTrusting(second).Shows(`1`)
 	askTrusting(first).Is(0)
+}
+
+func TestAConnectionMayIdleButNotTrickle(t *testing.T) {
+	dir, origin := t.TempDir(), scene.NewOrigin(t)
+	own := writeCertificate(t, dir, "own")
+	origin.JSON("/p/1", `1`)
+	for setting, dial := range map[string]func(network, address string) (net.Conn, error){
+		"": net.Dial,
+		"tls: {cert: '${DIR}/own.crt', key: '${DIR}/own.key'}\n": (&tls.Dialer{Config: &tls.Config{RootCAs: broker.Roots(own)}}).Dial,
+	} {
+		p := scene.Start(t, setting+"limits: {read: 500ms}\n"+apiConfig(notified, item), scene.Env{"API": origin.URL, "DIR": dir})
+		conn, err := dial("tcp", p.Addr())
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer conn.Close()
+		_ = conn.SetDeadline(time.Now().Add(scene.Patience))
+		answers := bufio.NewReader(conn)
+		send := func(end string, want int) {
+			t.Helper()
+			fmt.Fprint(conn, "GET /p/1 HTTP/1.1\r\nHost: x\r\n"+end)
+			response, err := http.ReadResponse(answers, nil)
+			if err != nil {
+				t.Fatalf("%swaiting for %d: %v", setting, want, err)
+			}
+			if response.Body.Close(); response.StatusCode != want {
+				t.Fatalf("%sgot %d, want %d", setting, response.StatusCode, want)
+			}
+		}
+		send("\r\n", 200)
+		time.Sleep(600 * time.Millisecond)
+		send("\r\n", 200)
+		send("X-Slow: ", 408)
+	}
 }
 
 // deafListener's connections go silent, without closing, once era has passed theirs.

@@ -1,76 +1,108 @@
-// Package deadline makes moving a connection's deadline later nearly free. The
-// server moves three for each request, and the runtime's timers made that a
-// twentieth of the cost of a cached page.
+// Package deadline times a server's connections without reading the clock for
+// each request. The server's own timeouts move three deadlines a request, which
+// is a tenth of the cost of a cached page.
+//
+// A connection goes through phases: receiving and answering a request, then
+// idle. Each direction keeps one deadline armed. If that fires in a later phase
+// than it was armed in, it is renewed; otherwise the time is up.
 package deadline
 
-// Locking: each direction has a mutex, held only to compare and arm. It lets one
-// goroutine cut short another's Read or Write, as net.Conn promises.
+// Concurrency: only the connection's server calls Busy and Idle. The fields are
+// atomic because a shutdown may close the connection from another goroutine.
 
 import (
+	"crypto/tls"
 	"errors"
 	"net"
 	"os"
-	"sync"
+	"sync/atomic"
 	"time"
 )
 
-// Lazy returns a listener whose connections keep an earlier deadline armed, and
-// go on if it fires before the one that was last asked for.
-func Lazy(l net.Listener) net.Listener { return listener{l} }
+// Limits are the times that a client is given.
+type Limits struct {
+	// Read is for a request to arrive, from its first byte or a new connection.
+	Read time.Duration
+	// Write is for an answer to be taken, and Idle for the next request to
+	// begin. They start once the deadline of an earlier phase has fired.
+	Write, Idle time.Duration
+}
 
-type listener struct{ net.Listener }
+// Listener returns l with limits on its connections. Their server must call
+// Busy and Idle. A deadline that is set by hand holds until the next such call.
+func Listener(l net.Listener, limits Limits) net.Listener { return &listener{l, limits} }
 
-func (l listener) Accept() (net.Conn, error) {
+type listener struct {
+	net.Listener
+	limits Limits
+}
+
+func (l *listener) Accept() (net.Conn, error) {
 	accepted, err := l.Listener.Accept()
 	if err != nil {
 		return nil, err
 	}
-	return &conn{Conn: accepted, read: timer{arm: accepted.SetReadDeadline}, write: timer{arm: accepted.SetWriteDeadline}}, nil
+	c := &conn{Conn: accepted, limits: &l.limits}
+	c.phase.Store(busy)
+	// Already due, so the first Write starts its time. If this fails, so will that.
+	_ = accepted.SetWriteDeadline(time.Now())
+	return c, nil
 }
+
+// busy is the bit of a phase that is set while a request is under way.
+const busy = 1
 
 type conn struct {
 	net.Conn
-	read, write timer
+	limits *Limits
+	// readArmed and writeArmed are the phases in which the deadlines were set.
+	phase, readArmed, writeArmed atomic.Uint64
 }
 
-// timer is one direction's deadline. A zero time means none.
-type timer struct {
-	mu            sync.Mutex
-	wanted, armed time.Time
-	arm           func(time.Time) error
-}
+// Busy says that a request has begun to arrive on c, which may be under TLS.
+func Busy(c net.Conn) { enter(c, busy) }
 
-func (t *timer) set(wanted time.Time) error {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if t.wanted = wanted; wanted.IsZero() || !t.armed.IsZero() && !wanted.Before(t.armed) {
-		return nil
+// Idle says that c's request has been answered.
+func Idle(c net.Conn) { enter(c, 0) }
+
+func enter(c net.Conn, state uint64) {
+	if secure, ok := c.(*tls.Conn); ok {
+		c = secure.NetConn()
 	}
-	t.armed = wanted
-	return t.arm(wanted)
+	if timed, ok := c.(*conn); ok && timed.phase.Load()&busy != state {
+		timed.phase.Add(1)
+	}
 }
 
-// early reports whether err is only the armed deadline, and then arms the wanted one.
-func (t *timer) early(err error) bool {
-	if err == nil || !errors.Is(err, os.ErrDeadlineExceeded) {
-		return false
-	}
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if !t.wanted.IsZero() && !time.Now().Before(t.wanted) {
-		return false
-	}
-	t.armed = t.wanted
-	return t.arm(t.wanted) == nil
+func (c *conn) SetReadDeadline(t time.Time) error {
+	c.readArmed.Store(c.phase.Load())
+	return c.Conn.SetReadDeadline(t)
 }
 
-func (c *conn) SetReadDeadline(t time.Time) error  { return c.read.set(t) }
-func (c *conn) SetWriteDeadline(t time.Time) error { return c.write.set(t) }
-func (c *conn) SetDeadline(t time.Time) error      { return errors.Join(c.read.set(t), c.write.set(t)) }
+func (c *conn) SetWriteDeadline(t time.Time) error {
+	c.writeArmed.Store(c.phase.Load())
+	return c.Conn.SetWriteDeadline(t)
+}
+
+func (c *conn) SetDeadline(t time.Time) error {
+	return errors.Join(c.SetReadDeadline(t), c.SetWriteDeadline(t))
+}
+
+// leftOver reports whether err is only the deadline of an earlier phase.
+func (c *conn) leftOver(err error, armed *atomic.Uint64) bool {
+	return err != nil && errors.Is(err, os.ErrDeadlineExceeded) && armed.Load() != c.phase.Load()
+}
 
 func (c *conn) Read(p []byte) (int, error) {
+	// Most requests arrive whole in the Read that ends the idle phase.
+	if phase := c.phase.Load(); phase&busy != 0 && c.readArmed.Load() != phase {
+		if err := c.SetReadDeadline(time.Now().Add(c.limits.Read)); err != nil {
+			return 0, err
+		}
+	}
 	for {
-		if n, err := c.Conn.Read(p); !c.read.early(err) {
+		n, err := c.Conn.Read(p)
+		if !c.leftOver(err, &c.readArmed) || c.SetReadDeadline(time.Now().Add(c.limits.Idle)) != nil {
 			return n, err
 		}
 	}
@@ -79,7 +111,8 @@ func (c *conn) Read(p []byte) (int, error) {
 func (c *conn) Write(p []byte) (written int, err error) {
 	for {
 		n, err := c.Conn.Write(p[written:])
-		if written += n; !c.write.early(err) {
+		written += n
+		if !c.leftOver(err, &c.writeArmed) || c.SetWriteDeadline(time.Now().Add(c.limits.Write)) != nil {
 			return written, err
 		}
 	}

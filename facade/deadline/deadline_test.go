@@ -10,7 +10,12 @@ import (
 	"time"
 )
 
-func connect(t *testing.T) (server, client net.Conn) {
+const short, never = 30 * time.Millisecond, time.Hour
+
+// flood is far more than a socket holds.
+var flood = bytes.Repeat([]byte("0123456789"), 2<<20)
+
+func connect(t *testing.T, limits Limits) (server, client net.Conn) {
 	t.Helper()
 	l, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
@@ -18,41 +23,100 @@ func connect(t *testing.T) (server, client net.Conn) {
 	}
 	defer l.Close()
 	if client, err = net.Dial("tcp", l.Addr().String()); err == nil {
-		server, err = Lazy(l).Accept()
+		server, err = Listener(l, limits).Accept()
 	}
 	if err != nil {
 		t.Fatal(err)
 	}
-	t.Cleanup(func() { server.Close(); client.Close() })
+	// A deadline that fails to fire shows as a closed connection.
+	giveUp := time.AfterFunc(20*time.Second, func() { server.Close() })
+	t.Cleanup(func() { giveUp.Stop(); server.Close(); client.Close() })
 	return server, client
 }
 
-func TestOnlyTheLastDeadlineCounts(t *testing.T) {
-	for _, last := range []time.Time{time.Now().Add(time.Hour), {}} {
-		server, client := connect(t)
-		// Far more than the socket holds, so that the early deadline fires in mid-write.
-		sent := bytes.Repeat([]byte("0123456789"), 2<<20)
-		if err := errors.Join(server.SetDeadline(time.Now().Add(10*time.Millisecond)), server.SetDeadline(last)); err != nil {
-			t.Fatal(err)
-		}
-		time.AfterFunc(50*time.Millisecond, func() { _, _ = io.Copy(client, client) })
-		go func() { _, _ = server.Write(sent) }()
-		echoed := make([]byte, len(sent))
-		if _, err := io.ReadFull(server, echoed); err != nil || !bytes.Equal(echoed, sent) {
-			t.Fatalf("the bytes differ, or: %v", err)
-		}
+func read(server net.Conn) error {
+	_, err := server.Read(make([]byte, 1))
+	return err
+}
+
+// receive has the server wait that long for a byte.
+func receive(t *testing.T, server, client net.Conn, wait time.Duration) {
+	t.Helper()
+	time.AfterFunc(wait, func() { _, _ = client.Write([]byte{0}) })
+	if err := read(server); err != nil {
+		t.Fatal(err)
 	}
 }
 
-func TestADeadlineStillFires(t *testing.T) {
-	server, _ := connect(t)
-	for _, first := range []time.Duration{time.Millisecond, time.Hour} {
-		wanted := time.Now().Add(30 * time.Millisecond)
-		if err := errors.Join(server.SetReadDeadline(time.Now().Add(first)), server.SetReadDeadline(wanted)); err != nil {
-			t.Fatal(err)
-		}
-		if _, err := server.Read(make([]byte, 1)); !errors.Is(err, os.ErrDeadlineExceeded) || time.Now().Before(wanted) {
-			t.Errorf("after a first deadline of %v: %v, with %v to go", first, err, time.Until(wanted))
-		}
+func timesOut(t *testing.T, what string, do func() error) {
+	t.Helper()
+	began := time.Now()
+	if err := do(); !errors.Is(err, os.ErrDeadlineExceeded) || time.Since(began) < short {
+		t.Errorf("%s: %v after %v", what, err, time.Since(began))
 	}
+}
+
+func TestASilentNewConnectionTimesOut(t *testing.T) {
+	server, _ := connect(t, Limits{Read: short, Write: never, Idle: never})
+	timesOut(t, "the first request", func() error { return read(server) })
+}
+
+func TestARequestThatTricklesInTimesOutAfterAnIdlePhaseThatDoesNot(t *testing.T) {
+	server, client := connect(t, Limits{Read: short, Write: never, Idle: never})
+	if err := server.SetReadDeadline(time.Now()); err != nil {
+		t.Fatal(err)
+	}
+	Idle(server)
+	receive(t, server, client, 3*short)
+	Busy(server)
+	timesOut(t, "the second request", func() (err error) {
+		for ; err == nil; time.Sleep(short / 5) {
+			_, _ = client.Write([]byte{0})
+			err = read(server)
+		}
+		return err
+	})
+}
+
+func TestAnIdleConnectionTimesOut(t *testing.T) {
+	server, _ := connect(t, Limits{Read: time.Nanosecond, Write: never, Idle: short})
+	_ = read(server) // arms the first request's deadline
+	Idle(server)
+	timesOut(t, "idling", func() error { return read(server) })
+}
+
+func TestAnAnswerThatIsNotTakenTimesOut(t *testing.T) {
+	server, _ := connect(t, Limits{Read: never, Write: short, Idle: never})
+	for range 2 {
+		timesOut(t, "the answer", func() error {
+			_, err := server.Write(flood)
+			return err
+		})
+		Idle(server)
+		Busy(server)
+	}
+}
+
+func TestAnEarlierAnswersDeadlineLosesNoBytes(t *testing.T) {
+	server, client := connect(t, Limits{Read: never, Write: never, Idle: never})
+	if err := server.SetWriteDeadline(time.Now().Add(short)); err != nil {
+		t.Fatal(err)
+	}
+	Idle(server)
+	Busy(server)
+	go func() { _, _ = server.Write(flood) }()
+	time.Sleep(2 * short) // so that it fires in mid-write
+	got := make([]byte, len(flood))
+	if _, err := io.ReadFull(client, got); err != nil || !bytes.Equal(got, flood) {
+		t.Fatalf("the bytes differ, or: %v", err)
+	}
+}
+
+func TestADeadlineSetByHandReplacesTheLimit(t *testing.T) {
+	server, client := connect(t, Limits{Read: time.Nanosecond, Write: never, Idle: never})
+	if err := server.SetDeadline(time.Time{}); err != nil {
+		t.Fatal(err)
+	}
+	receive(t, server, client, short)
+	timesOut(t, "a short one", func() error { return errors.Join(server.SetDeadline(time.Now().Add(short)), read(server)) })
 }
