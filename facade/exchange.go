@@ -48,8 +48,9 @@ type exchange struct {
 	context context.Context
 	span    trace.Span
 
-	stripe  uint32
-	scratch [20]byte
+	stripe uint32
+	// etag and age hold those headers' values.
+	etag, age [24]byte
 }
 
 var (

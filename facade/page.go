@@ -80,11 +80,11 @@ func (x *exchange) sendPage(page *compose.Page, cacheStatus string) {
 	if !page.Born.IsZero() {
 		age = max(x.request.Now.Since(page.Born), 0)
 	}
-	etag := page.ETag(encoding)
+	etag := utils.UnsafeString(page.AppendETag(x.etag[:0], encoding))
 	x.setHeader("Etag", etag)
 	x.setHeader("Cache-Control", page.CacheControl)
 	x.setHeader("Cache-Status", cacheStatus)
-	x.setHeader("Age", utils.UnsafeString(strconv.AppendInt(x.scratch[:0], int64(age/time.Second), 10)))
+	x.setHeader("Age", utils.UnsafeString(strconv.AppendInt(x.age[:0], int64(age/time.Second), 10)))
 	if x.config.CORS != nil {
 		x.setHeader("Vary", page.Vary+", Origin")
 	} else {

@@ -15,7 +15,7 @@ import (
 )
 
 const (
-	pageOverhead = 424
+	pageOverhead = 328
 	// partCost is a pointer to a hole, and the hole, which may outlive its projection.
 	partCost = 8 + holeSize + 48
 	// keepTripped is how long a page is kept whose only failures were open
@@ -38,16 +38,16 @@ type Page struct {
 	Stale bool
 	// Kept is set if the cache holds it, and so can tell when it is outdated.
 	Kept bool
+	// tag is what its ETags share. It and lender are here because a hit reads them.
+	tag    [14]byte
+	lender *scratch
 
-	// etags has one tag for each Encoding.
-	etags   [encodingCount]string
 	encoded [encodingCount]encoded
 
 	// parts are the links that it was built from.
 	parts                   []*hole
 	varies                  uint64
 	private, noStore, alone bool
-	lender                  *scratch
 	// source is the endpoint's own get, if its upstream gave it sourceTag.
 	source    *hole
 	sourceTag string
@@ -103,7 +103,11 @@ func (p *Page) note(b *build, h *hole, s *slot) {
 // seal sets the body and works out the headers.
 func (p *Page) seal(plan *Plan, body []byte) {
 	p.Body = body
-	p.tag()
+	// The tag comes from the body alone, so that replicas agree.
+	var sum [10]byte
+	binary.BigEndian.PutUint64(sum[:], xxhash.Sum64(body))
+	binary.BigEndian.PutUint16(sum[8:], uint16(len(body)))
+	base64.RawURLEncoding.Encode(p.tag[:], sum[:])
 
 	e := plan.Endpoint
 	p.Vary = "Accept-Encoding"
@@ -134,27 +138,6 @@ func (p *Page) seal(plan *Plan, body []byte) {
 	}
 }
 
-// tag derives the ETags from the body alone, so that replicas agree. They share one allocation.
-func (p *Page) tag() {
-	var sum [10]byte
-	binary.BigEndian.PutUint64(sum[:], xxhash.Sum64(p.Body))
-	binary.BigEndian.PutUint16(sum[8:], uint16(len(p.Body)))
-	var ends [encodingCount + 1]int
-	text := make([]byte, 0, 96)
-	for e, name := range encodingNames {
-		text = base64.RawURLEncoding.AppendEncode(append(text, '"'), sum[:])
-		if name != "" {
-			text = append(append(text, '-'), name...)
-		}
-		text = append(text, '"')
-		ends[e+1] = len(text)
-	}
-	all := string(text)
-	for e := range p.etags {
-		p.etags[e] = all[ends[e]:ends[e+1]]
-	}
-}
-
 // Source returns the document of the endpoint's get and the upstream's tag for it, if it has one.
 func (p *Page) Source() (target upstreams.Target, etag string) {
 	if p.source != nil {
@@ -164,7 +147,16 @@ func (p *Page) Source() (target upstreams.Target, etag string) {
 }
 
 // ETag returns the strong tag of the page in an encoding.
-func (p *Page) ETag(e Encoding) string { return p.etags[e] }
+func (p *Page) ETag(e Encoding) string { return string(p.AppendETag(nil, e)) }
+
+// AppendETag is ETag without the allocation.
+func (p *Page) AppendETag(text []byte, e Encoding) []byte {
+	text = append(append(text, '"'), p.tag[:]...)
+	if e != Identity {
+		text = append(append(text, '-'), e.String()...)
+	}
+	return append(text, '"')
+}
 
 // makePrivate replaces whatever in a Cache-Control value speaks to shared caches.
 func makePrivate(directives string) string {
