@@ -4,7 +4,6 @@ import (
 	"bufio"
 	"compress/gzip"
 	"fmt"
-	"net"
 	"net/http"
 	"strings"
 	"sync/atomic"
@@ -282,11 +281,7 @@ func TestASlowOrOutsizedRequestIsRefused(t *testing.T) {
 		"GET /p/1 HTTP/1.1\r\nHost: x\r\nAuthorization: s3cret\r\nno colon here\r\n\r\n": 400,
 		"PROPFIND /p/1 HTTP/1.1\r\nHost: x\r\n\r\n":                                      501,
 	} {
-		conn, err := net.Dial("tcp", p.Addr())
-		if err != nil {
-			t.Fatal(err)
-		}
-		defer conn.Close()
+		conn := dial(t, p)
 		fmt.Fprint(conn, request)
 		response, err := http.ReadResponse(bufio.NewReader(conn), nil)
 		if err != nil {
@@ -302,11 +297,7 @@ func TestABodyGetsTimeForItsSize(t *testing.T) {
 	origin, p := stage(t, "limits: {read: 100ms}\n"+apiConfig(notified, "PUT /p/{id}: {send: 'PUT api:/p/{id}'}"))
 	origin.Status("/p/1", 204)
 	for size, want := range map[int]string{2: "408", 1 << 20: "204"} {
-		conn, err := net.Dial("tcp", p.Addr())
-		if err != nil {
-			t.Fatal(err)
-		}
-		defer conn.Close()
+		conn := dial(t, p)
 		fmt.Fprintf(conn, "PUT /p/1 HTTP/1.1\r\nHost: x\r\nContent-Length: %d\r\n\r\n", size)
 		if want == "204" {
 			time.Sleep(300 * time.Millisecond)

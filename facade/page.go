@@ -11,6 +11,7 @@ import (
 	"github.com/portico-bff/portico/cache"
 	"github.com/portico-bff/portico/facade/compose"
 	"github.com/portico-bff/portico/facade/metrics"
+	"github.com/portico-bff/portico/facade/socket"
 )
 
 // Cache-Status values (RFC 9211).
@@ -36,8 +37,7 @@ func (x *exchange) servePage() {
 		x.fail(err)
 	case wantsStream:
 		x.serveStream(page)
-	default:
-		x.sendPage(page, status)
+	case !x.sendPage(page, status):
 		page.Return()
 	}
 }
@@ -70,11 +70,12 @@ func (x *exchange) findPage() (page *compose.Page, cacheStatus string, err *comp
 	return page, cacheStatus, nil
 }
 
-func (x *exchange) sendPage(page *compose.Page, cacheStatus string) {
+// sendPage reports whether the socket has taken the page, and will return it once it is sent.
+func (x *exchange) sendPage(page *compose.Page, cacheStatus string) (taken bool) {
 	encoding, ok := chooseEncoding(x.header(fiber.HeaderAcceptEncoding), len(page.Body))
 	if !ok {
 		x.fail(&compose.Error{Status: http.StatusNotAcceptable, Detail: "Accept-Encoding rules out zstd, br, gzip and identity."})
-		return
+		return false
 	}
 	var age time.Duration
 	if !page.Born.IsZero() {
@@ -100,21 +101,28 @@ func (x *exchange) sendPage(page *compose.Page, cacheStatus string) {
 	response := x.ctx.Response()
 	if required := x.header(fiber.HeaderIfMatch); required != "" && !listsTag(required, etag, false) {
 		x.fail(&compose.Error{Status: http.StatusPreconditionFailed, Detail: "The page no longer has the tag in If-Match."})
-		return
+		return false
 	}
 	if page.Partial == 0 && listsTag(x.header(fiber.HeaderIfNoneMatch), etag, true) {
 		response.SetStatusCode(http.StatusNotModified)
-		return
+		return false
 	}
 	if encoding != compose.Identity {
 		response.Header.SetContentEncoding(encoding.String())
 	}
 	response.Header.SetContentType(fiber.MIMEApplicationJSON)
-	if body := x.route.plan.Encode(page, encoding); page.Lent() {
+	body := x.route.plan.Encode(page, encoding)
+	if stream := socket.Body(x.ctx.Context().Conn(), body, page); stream != nil {
+		response.ImmediateHeaderFlush = true
+		response.SetBodyStream(stream, len(body))
+		return true
+	}
+	if page.Lent() {
 		response.SetBody(body)
 	} else {
 		response.SetBodyRaw(body)
 	}
+	return false
 }
 
 // setHeader is Fiber's Set for a name already in canonical case.

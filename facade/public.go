@@ -15,11 +15,19 @@ import (
 	"github.com/portico-bff/portico/facade/config"
 )
 
-// slowestUpload, in bytes a second, is a phone on a poor connection.
-const slowestUpload = 32 << 10
+const (
+	// slowestUpload, in bytes a second, is a phone on a poor connection.
+	slowestUpload = 32 << 10
+	// tlsWriteBuffer lets a usual page leave as one record. Without TLS, pages pass the buffer by.
+	tlsWriteBuffer = 16 << 10
+)
 
 func (f *Facade) newPublicApp(c *config.Config) *fiber.App {
-	app := newApp(fiber.Config{BodyLimit: int(c.Jobs.Body)})
+	settings := fiber.Config{BodyLimit: int(c.Jobs.Body)}
+	if c.TLS != nil {
+		settings.WriteBufferSize = tlsWriteBuffer
+	}
+	app := newApp(settings)
 	bodyLimit := app.Config().BodyLimit
 	app.Server().CloseOnShutdown = true
 	app.Server().HeaderReceived = func(h *fasthttp.RequestHeader) (extra fasthttp.RequestConfig) {

@@ -13,15 +13,13 @@ import (
 
 	"github.com/portico-bff/portico/bus/linger"
 	"github.com/portico-bff/portico/facade/config"
-	"github.com/portico-bff/portico/facade/deadline"
 	"github.com/portico-bff/portico/facade/problem"
+	"github.com/portico-bff/portico/facade/socket"
 )
 
 const (
 	// readBuffer holds 16 KB of headers and a request line.
-	readBuffer = 20 << 10
-	// writeBuffer lets a usual page leave in one write.
-	writeBuffer    = 32 << 10
+	readBuffer     = 20 << 10
 	maxRequestBody = 8 << 20
 )
 
@@ -31,13 +29,13 @@ func listen(c *config.Config, address config.Address) (net.Listener, error) {
 	if err != nil {
 		return nil, err
 	}
-	return deadline.Listener(l, deadline.Limits{Read: c.Limits.Read.Duration, Write: time.Minute, Idle: 2 * time.Minute}), nil
+	return socket.Listener(l, socket.Limits{Read: c.Limits.Read.Duration, Write: time.Minute, Idle: 2 * time.Minute}), nil
 }
 
 // newApp adds to settings what both ports share.
 func newApp(settings fiber.Config) *fiber.App {
 	settings.DisableStartupMessage, settings.DisablePreParseMultipartForm = true, true
-	settings.ReadBufferSize, settings.WriteBufferSize = readBuffer, writeBuffer
+	settings.ReadBufferSize = readBuffer
 	settings.BodyLimit, settings.ErrorHandler = max(settings.BodyLimit, maxRequestBody), answerServerError
 	app := fiber.New(settings)
 
@@ -46,9 +44,9 @@ func newApp(settings fiber.Config) *fiber.App {
 	server.ConnState = func(conn net.Conn, state fasthttp.ConnState) {
 		switch state {
 		case fasthttp.StateActive:
-			deadline.Busy(conn)
+			socket.Busy(conn)
 		case fasthttp.StateIdle:
-			deadline.Idle(conn)
+			socket.Idle(conn)
 		}
 	}
 	// Fiber would refuse an unknown method in plain text, past its ErrorHandler.

@@ -84,12 +84,12 @@ func TestAConnectionMayIdleButNotTrickle(t *testing.T) {
 	dir, origin := t.TempDir(), scene.NewOrigin(t)
 	own := writeCertificate(t, dir, "own")
 	origin.JSON("/p/1", `1`)
-	for setting, dial := range map[string]func(network, address string) (net.Conn, error){
+	for setting, connect := range map[string]func(network, address string) (net.Conn, error){
 		"": net.Dial,
 		"tls: {cert: '${DIR}/own.crt', key: '${DIR}/own.key'}\n": (&tls.Dialer{Config: &tls.Config{RootCAs: broker.Roots(own)}}).Dial,
 	} {
 		p := scene.Start(t, setting+"limits: {read: 500ms}\n"+apiConfig(notified, item), scene.Env{"API": origin.URL, "DIR": dir})
-		conn, err := dial("tcp", p.Addr())
+		conn, err := connect("tcp", p.Addr())
 		if err != nil {
 			t.Fatal(err)
 		}

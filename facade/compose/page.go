@@ -6,6 +6,7 @@ import (
 	"math/bits"
 	"strings"
 	"time"
+	"unsafe"
 
 	"github.com/cespare/xxhash/v2"
 
@@ -15,7 +16,7 @@ import (
 )
 
 const (
-	pageOverhead = 328
+	pageOverhead = 360
 	// partCost is a pointer to a hole, and the hole, which may outlive its projection.
 	partCost = 8 + holeSize + 48
 	// keepTripped is how long a page is kept whose only failures were open
@@ -38,9 +39,11 @@ type Page struct {
 	Stale bool
 	// Kept is set if the cache holds it, and so can tell when it is outdated.
 	Kept bool
-	// tag is what its ETags share. It and lender are here because a hit reads them.
-	tag    [14]byte
-	lender *scratch
+	// A hit reads these too, so they sit together. tag is what its ETags share,
+	// and shortKey holds the name of its key, if that fits.
+	tag      [14]byte
+	shortKey [32]byte
+	lender   *scratch
 
 	encoded [encodingCount]encoded
 
@@ -54,7 +57,7 @@ type Page struct {
 }
 
 // Lent reports whether the page is only on loan to a request that Borrows. Its
-// bytes must then be copied before Return.
+// bytes must then be copied or sent before Return.
 func (p *Page) Lent() bool { return p.lender != nil }
 
 // Return ends the loan of a page, if it is one.
@@ -180,7 +183,8 @@ func (b *build) keep(page *Page, narrowing int) {
 		varies = b.plan.varies.Or(page.varies) | page.varies
 	}
 	key := b.plan.key(b.request, varies)
-	key.Name = strings.Clone(key.Name)
+	name := append(page.shortKey[:0], key.Name...)
+	key.Name = unsafe.String(unsafe.SliceData(name), len(name))
 	page.Kept = true
 	if !b.cache.Put(key, page, pageOverhead+cap(page.Body)+partCost*cap(page.parts)+narrowing) {
 		page.Kept = false

@@ -12,12 +12,6 @@ import (
 	"github.com/portico-bff/portico/fixtures/shop"
 )
 
-// Portico's buffer sizes, so that both servers need the same number of reads and writes.
-const (
-	readBufferSize  = 20 << 10
-	writeBufferSize = 32 << 10
-)
-
 // These go before a PagePath to choose another of Bare's handlers.
 const (
 	GzipPrefix        = "/gzip"  // the page as Portico compressed it
@@ -52,7 +46,8 @@ func (b *Bare) Run() error {
 		}
 		pages[strconv.Itoa(i+1)] = barePage{plain.Body, compressed.Body, plain.Header.Get("ETag")}
 	}
-	app := fiber.New(fiber.Config{DisableStartupMessage: true, ReadBufferSize: readBufferSize, WriteBufferSize: writeBufferSize})
+	// With its default buffer Fiber sends a page uncopied, which is faster than with a larger one.
+	app := fiber.New(fiber.Config{DisableStartupMessage: true})
 	app.Get("/v1/search", func(c *fiber.Ctx) error {
 		c.Response().Header.SetContentType(fiber.MIMEApplicationJSON)
 		return c.Send(pages[c.Query("page")].plain)

@@ -1,4 +1,4 @@
-package deadline
+package socket
 
 import (
 	"bytes"
@@ -98,17 +98,27 @@ func TestAnAnswerThatIsNotTakenTimesOut(t *testing.T) {
 }
 
 func TestAnEarlierAnswersDeadlineLosesNoBytes(t *testing.T) {
-	server, client := connect(t, Limits{Read: never, Write: never, Idle: never})
-	if err := server.SetWriteDeadline(time.Now().Add(short)); err != nil {
-		t.Fatal(err)
-	}
-	Idle(server)
-	Busy(server)
-	go func() { _, _ = server.Write(flood) }()
-	time.Sleep(2 * short) // so that it fires in mid-write
-	got := make([]byte, len(flood))
-	if _, err := io.ReadFull(client, got); err != nil || !bytes.Equal(got, flood) {
-		t.Fatalf("the bytes differ, or: %v", err)
+	for name, send := range map[string]func(server net.Conn){
+		"written": func(server net.Conn) { _, _ = server.Write(flood) },
+		"as a body": func(server net.Conn) {
+			body := Body(server, flood[100:], nil)
+			defer body.Close()
+			_, _ = server.Write(flood[:100])
+			_, _ = io.Copy(server, body)
+		},
+	} {
+		server, client := connect(t, Limits{Read: never, Write: never, Idle: never})
+		if err := server.SetWriteDeadline(time.Now().Add(short)); err != nil {
+			t.Fatal(err)
+		}
+		Idle(server)
+		Busy(server)
+		go send(server)
+		time.Sleep(2 * short) // so that it fires in mid-write
+		got := make([]byte, len(flood))
+		if _, err := io.ReadFull(client, got); err != nil || !bytes.Equal(got, flood) {
+			t.Fatalf("%s, the bytes differ, or: %v", name, err)
+		}
 	}
 }
 

@@ -1,12 +1,11 @@
-// Package deadline times a server's connections without reading the clock for
-// each request. The server's own timeouts move three deadlines a request, which
-// is a tenth of the cost of a cached page.
-//
-// A connection goes through phases: receiving and answering a request, then
-// idle. Each direction keeps one deadline armed. If that fires in a later phase
-// than it was armed in, it is renewed; otherwise the time is up.
-package deadline
+package socket
 
+// The server's own timeouts read the clock and move a timer three times a
+// request, which is a tenth of the cost of a cached page. Here a connection goes
+// through phases, busy with a request and then idle, and each direction keeps one
+// deadline armed. If that fires in a later phase than it was armed in, it is
+// renewed; otherwise the time is up.
+//
 // Concurrency: only the connection's server calls Busy and Idle. The fields are
 // atomic because a shutdown may close the connection from another goroutine.
 
@@ -28,36 +27,8 @@ type Limits struct {
 	Write, Idle time.Duration
 }
 
-// Listener returns l with limits on its connections. Their server must call
-// Busy and Idle. A deadline that is set by hand holds until the next such call.
-func Listener(l net.Listener, limits Limits) net.Listener { return &listener{l, limits} }
-
-type listener struct {
-	net.Listener
-	limits Limits
-}
-
-func (l *listener) Accept() (net.Conn, error) {
-	accepted, err := l.Listener.Accept()
-	if err != nil {
-		return nil, err
-	}
-	c := &conn{Conn: accepted, limits: &l.limits}
-	c.phase.Store(busy)
-	// Already due, so the first Write starts its time. If this fails, so will that.
-	_ = accepted.SetWriteDeadline(time.Now())
-	return c, nil
-}
-
 // busy is the bit of a phase that is set while a request is under way.
 const busy = 1
-
-type conn struct {
-	net.Conn
-	limits *Limits
-	// readArmed and writeArmed are the phases in which the deadlines were set.
-	phase, readArmed, writeArmed atomic.Uint64
-}
 
 // Busy says that a request has begun to arrive on c, which may be under TLS.
 func Busy(c net.Conn) { enter(c, busy) }
@@ -109,11 +80,19 @@ func (c *conn) Read(p []byte) (int, error) {
 }
 
 func (c *conn) Write(p []byte) (written int, err error) {
+	if c.body.pending {
+		c.body.head = append(c.body.head, p...)
+		return len(p), nil
+	}
 	for {
 		n, err := c.Conn.Write(p[written:])
-		written += n
-		if !c.leftOver(err, &c.writeArmed) || c.SetWriteDeadline(time.Now().Add(c.limits.Write)) != nil {
+		if written += n; !c.renewsWrite(err) {
 			return written, err
 		}
 	}
+}
+
+// renewsWrite reports whether a write that ended with err should go on.
+func (c *conn) renewsWrite(err error) bool {
+	return c.leftOver(err, &c.writeArmed) && c.SetWriteDeadline(time.Now().Add(c.limits.Write)) == nil
 }
