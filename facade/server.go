@@ -25,11 +25,7 @@ const (
 
 // listen opens a port for an app made by newApp, which has no timeouts of its own.
 func listen(c *config.Config, address config.Address) (net.Listener, error) {
-	l, err := net.Listen("tcp", string(address))
-	if err != nil {
-		return nil, err
-	}
-	return socket.Listener(l, socket.Limits{Read: c.Limits.Read.Duration, Write: time.Minute, Idle: 2 * time.Minute}), nil
+	return socket.Listen(string(address), socket.Limits{Read: c.Limits.Read.Duration, Write: time.Minute, Idle: 2 * time.Minute})
 }
 
 // newApp adds to settings what both ports share.

@@ -29,15 +29,12 @@ type body struct {
 	pending    bool
 	head, data []byte
 	loan       Loan
-
-	// These save an allocation for each answer.
-	pieces [2][]byte
-	unsent net.Buffers
 }
 
 // WriteTo sends the answer. It passes over the server's buffer, which is empty.
 func (b *body) WriteTo(io.Writer) (int64, error) {
-	return int64(len(b.data)), b.send()
+	size := len(b.data)
+	return int64(size), b.send()
 }
 
 // Read is for a server that does not use WriteTo.
@@ -64,11 +61,7 @@ func (b *body) Close() (err error) {
 }
 
 func (b *body) send() error {
-	b.pieces = [2][]byte{b.head, b.data}
-	b.unsent, b.head, b.data, b.pending = b.pieces[:], b.head[:0], nil, false
-	for {
-		if _, err := b.unsent.WriteTo(b.to.Conn); !b.to.renewsWrite(err) {
-			return err
-		}
-	}
+	_, err := b.to.send(b.head, b.data)
+	b.head, b.data, b.pending = b.head[:0], nil, false
+	return err
 }

@@ -1,13 +1,10 @@
 package socket
 
 // The server's own timeouts read the clock and move a timer three times a
-// request, which is a tenth of the cost of a cached page. Here a connection goes
+// request, which is a twentieth of the cost of a cached page. Here a connection goes
 // through phases, busy with a request and then idle, and each direction keeps one
 // deadline armed. If that fires in a later phase than it was armed in, it is
 // renewed; otherwise the time is up.
-//
-// Concurrency: only the connection's server calls Busy and Idle. The fields are
-// atomic because a shutdown may close the connection from another goroutine.
 
 import (
 	"crypto/tls"
@@ -62,37 +59,4 @@ func (c *conn) SetDeadline(t time.Time) error {
 // leftOver reports whether err is only the deadline of an earlier phase.
 func (c *conn) leftOver(err error, armed *atomic.Uint64) bool {
 	return err != nil && errors.Is(err, os.ErrDeadlineExceeded) && armed.Load() != c.phase.Load()
-}
-
-func (c *conn) Read(p []byte) (int, error) {
-	// Most requests arrive whole in the Read that ends the idle phase.
-	if phase := c.phase.Load(); phase&busy != 0 && c.readArmed.Load() != phase {
-		if err := c.SetReadDeadline(time.Now().Add(c.limits.Read)); err != nil {
-			return 0, err
-		}
-	}
-	for {
-		n, err := c.Conn.Read(p)
-		if !c.leftOver(err, &c.readArmed) || c.SetReadDeadline(time.Now().Add(c.limits.Idle)) != nil {
-			return n, err
-		}
-	}
-}
-
-func (c *conn) Write(p []byte) (written int, err error) {
-	if c.body.pending {
-		c.body.head = append(c.body.head, p...)
-		return len(p), nil
-	}
-	for {
-		n, err := c.Conn.Write(p[written:])
-		if written += n; !c.renewsWrite(err) {
-			return written, err
-		}
-	}
-}
-
-// renewsWrite reports whether a write that ended with err should go on.
-func (c *conn) renewsWrite(err error) bool {
-	return c.leftOver(err, &c.writeArmed) && c.SetWriteDeadline(time.Now().Add(c.limits.Write)) == nil
 }

@@ -1,39 +1,89 @@
-// Package socket does two of an HTTP server's jobs more cheaply than the server
-// would: timing its connections, and sending a body that is already in memory.
+// Package socket does an HTTP server's I/O more cheaply than the server would:
+// it times connections, and sends bodies that are already in memory.
 package socket
 
+// Concurrency: a connection has one reader and one writer at a time, and only
+// its server calls Busy, Idle and Body. The phases are atomic because a shutdown
+// may close it from another goroutine.
+
 import (
+	"errors"
 	"net"
 	"sync/atomic"
 	"time"
 )
 
-// Listener returns l with limits on its connections. Their server must call
+// Listen opens a TCP port whose connections have limits. Their server must call
 // Busy and Idle. A deadline that is set by hand holds until the next such call.
-func Listener(l net.Listener, limits Limits) net.Listener { return &listener{l, limits} }
+func Listen(address string, limits Limits) (net.Listener, error) {
+	l, err := net.Listen("tcp", address)
+	if err != nil {
+		return nil, err
+	}
+	return &listener{l.(*net.TCPListener), limits}, nil
+}
 
 type listener struct {
-	net.Listener
+	*net.TCPListener
 	limits Limits
 }
 
 func (l *listener) Accept() (net.Conn, error) {
-	accepted, err := l.Listener.Accept()
+	accepted, err := l.AcceptTCP()
 	if err != nil {
 		return nil, err
 	}
-	c := &conn{Conn: accepted, limits: &l.limits}
+	c := &conn{limits: &l.limits}
 	c.body.to = c
 	c.phase.Store(busy)
-	// Already due, so the first Write starts its time. If this fails, so will that.
-	_ = accepted.SetWriteDeadline(time.Now())
+	// The write deadline is already due, so the first Write starts its time.
+	if err := errors.Join(c.open(accepted), accepted.SetWriteDeadline(time.Now())); err != nil {
+		return nil, errors.Join(err, accepted.Close())
+	}
 	return c, nil
 }
 
 type conn struct {
-	net.Conn
+	transport
 	limits *Limits
 	// readArmed and writeArmed are the phases in which the deadlines were set.
 	phase, readArmed, writeArmed atomic.Uint64
 	body                         body
+}
+
+func (c *conn) Read(p []byte) (int, error) {
+	// Most requests arrive whole in the Read that ends the idle phase.
+	if phase := c.phase.Load(); phase&busy != 0 && c.readArmed.Load() != phase {
+		if err := c.SetReadDeadline(time.Now().Add(c.limits.Read)); err != nil {
+			return 0, err
+		}
+	}
+	for {
+		n, err := c.transport.Read(p)
+		if !c.leftOver(err, &c.readArmed) || c.SetReadDeadline(time.Now().Add(c.limits.Idle)) != nil {
+			return n, err
+		}
+	}
+}
+
+func (c *conn) Write(p []byte) (int, error) {
+	if c.body.pending {
+		c.body.head = append(c.body.head, p...)
+		return len(p), nil
+	}
+	return c.send(p, nil)
+}
+
+func (c *conn) send(head, data []byte) (sent int, err error) {
+	for len(head)+len(data) > 0 {
+		n, err := c.sendSome(head, data)
+		sent, head, data = sent+n, head[min(n, len(head)):], data[max(n-len(head), 0):]
+		if c.leftOver(err, &c.writeArmed) {
+			err = c.SetWriteDeadline(time.Now().Add(c.limits.Write))
+		}
+		if err != nil {
+			return sent, err
+		}
+	}
+	return sent, nil
 }

@@ -17,13 +17,13 @@ var flood = bytes.Repeat([]byte("0123456789"), 2<<20)
 
 func connect(t *testing.T, limits Limits) (server, client net.Conn) {
 	t.Helper()
-	l, err := net.Listen("tcp", "127.0.0.1:0")
+	l, err := Listen("127.0.0.1:0", limits)
 	if err != nil {
 		t.Fatal(err)
 	}
 	defer l.Close()
 	if client, err = net.Dial("tcp", l.Addr().String()); err == nil {
-		server, err = Listener(l, limits).Accept()
+		server, err = l.Accept()
 	}
 	if err != nil {
 		t.Fatal(err)
@@ -129,4 +129,15 @@ func TestADeadlineSetByHandReplacesTheLimit(t *testing.T) {
 	}
 	receive(t, server, client, short)
 	timesOut(t, "a short one", func() error { return errors.Join(server.SetDeadline(time.Now().Add(short)), read(server)) })
+}
+
+func TestAClientThatLeavesEndsReadsAndWrites(t *testing.T) {
+	server, client := connect(t, Limits{Read: never, Write: never, Idle: never})
+	client.Close()
+	if err := read(server); !errors.Is(err, io.EOF) {
+		t.Errorf("a read gave %v", err)
+	}
+	if n, err := server.Write(flood); !errors.As(err, new(*net.OpError)) || errors.Is(err, net.ErrClosed) || n == len(flood) {
+		t.Errorf("a write gave %d, %v", n, err)
+	}
 }
