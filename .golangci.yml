@@ -18,7 +18,8 @@ linters:
         upstreams:
           files: ["**/upstreams/**", "!$test"]
           list-mode: lax
-          allow: [github.com/portico-bff/portico/bus/jsondepth]
+          # Two leaves that read what other servers send.
+          allow: [github.com/portico-bff/portico/bus/jsondepth, github.com/portico-bff/portico/bus/pause]
           deny:
             - {pkg: github.com/portico-bff/portico/facade, desc: upstreams imports only the cache}
             - {pkg: github.com/portico-bff/portico/bus, desc: upstreams imports only the cache}

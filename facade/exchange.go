@@ -21,12 +21,12 @@ import (
 	"github.com/valyala/fasthttp"
 	"go.opentelemetry.io/otel/trace"
 
+	"github.com/portico-bff/portico/bus/problem"
 	"github.com/portico-bff/portico/cache"
 	"github.com/portico-bff/portico/facade/auth"
 	"github.com/portico-bff/portico/facade/compose"
 	"github.com/portico-bff/portico/facade/config"
 	"github.com/portico-bff/portico/facade/metrics"
-	"github.com/portico-bff/portico/facade/problem"
 	"github.com/portico-bff/portico/facade/throttle"
 )
 

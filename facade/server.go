@@ -12,8 +12,8 @@ import (
 	"github.com/valyala/fasthttp"
 
 	"github.com/portico-bff/portico/bus/linger"
+	"github.com/portico-bff/portico/bus/problem"
 	"github.com/portico-bff/portico/facade/config"
-	"github.com/portico-bff/portico/facade/problem"
 	"github.com/portico-bff/portico/facade/socket"
 )
 

@@ -90,7 +90,7 @@ func (u *Upstream) content(r *reply) (Content, *Failure) {
 	case http.StatusForbidden, http.StatusNotFound, http.StatusGone:
 	default:
 		failure := AnsweredWith(u.Name, r.status)
-		failure.Challenge, failure.RetryAfter = r.header.Get("Www-Authenticate"), RetryAfter(r.header)
+		failure.Challenge, failure.RetryAfter = r.header.Get("Www-Authenticate"), r.retryAfter()
 		return c, failure
 	}
 	return c, nil

@@ -3,13 +3,14 @@ package upstreams
 import (
 	"math/rand/v2"
 	"net/http"
-	"strconv"
 	"time"
 
 	"github.com/failsafe-go/failsafe-go"
 	"github.com/failsafe-go/failsafe-go/budget"
 	"github.com/failsafe-go/failsafe-go/hedgepolicy"
 	"github.com/failsafe-go/failsafe-go/retrypolicy"
+
+	"github.com/portico-bff/portico/bus/pause"
 )
 
 const firstBackoff = 20 * time.Millisecond
@@ -24,12 +25,12 @@ func newPolicies(o Options) policies {
 	extra := budget.NewBuilder().WithMaxRate(0.2).WithMinConcurrency(4).Build()
 	retry := retrypolicy.NewBuilder[*reply]().
 		HandleIf(func(r *reply, _ error) bool {
-			return r != nil && r.worthRetrying() && RetryAfter(r.header) < o.Timeout/2
+			return r != nil && r.worthRetrying() && r.retryAfter() < o.Timeout/2
 		}).
 		WithMaxRetries(o.Retries).
 		WithDelayFunc(func(attempt failsafe.ExecutionAttempt[*reply]) time.Duration {
 			backoff := firstBackoff << min(attempt.Retries(), 8)
-			return RetryAfter(attempt.LastResult().header) + backoff/2 + rand.N(backoff)
+			return attempt.LastResult().retryAfter() + backoff/2 + rand.N(backoff)
 		}).
 		WithBudget(extra).
 		ReturnLastFailure().
@@ -56,14 +57,4 @@ func (r *reply) worthRetrying() bool {
 	return false
 }
 
-// RetryAfter reads either form of the header (RFC 9110 §10.2.3).
-func RetryAfter(header http.Header) time.Duration {
-	value := header.Get("Retry-After")
-	if seconds, err := strconv.ParseUint(value, 10, 31); err == nil {
-		return time.Duration(seconds) * time.Second
-	}
-	if at, err := http.ParseTime(value); err == nil {
-		return max(time.Until(at), 0)
-	}
-	return 0
-}
+func (r *reply) retryAfter() time.Duration { return pause.RetryAfter(r.header.Get("Retry-After")) }

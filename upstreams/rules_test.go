@@ -16,7 +16,7 @@ func FuzzResponseHeaders(f *testing.F) {
 			header.Set(name, value)
 		}
 		var r rules
-		if r.update(header); r.lifetime < 0 || initialAge(header) < 0 || RetryAfter(header) < 0 {
+		if r.update(header); r.lifetime < 0 || initialAge(header) < 0 || (&reply{header: header}).retryAfter() < 0 {
 			t.Errorf("%q gives a negative time", value)
 		}
 	})

@@ -1,8 +1,11 @@
-// Package pause waits in a way that a context can cut short.
+// Package pause waits in a way that a context can cut short, and reads how long
+// a server asks for.
 package pause
 
 import (
 	"context"
+	"net/http"
+	"strconv"
 	"time"
 )
 
@@ -17,4 +20,15 @@ func Until(ctx context.Context, signal <-chan struct{}, limit time.Duration) boo
 	case <-ctx.Done():
 	}
 	return ctx.Err() == nil
+}
+
+// RetryAfter reads either form of that header (RFC 9110 §10.2.3).
+func RetryAfter(value string) time.Duration {
+	if seconds, err := strconv.ParseUint(value, 10, 32); err == nil {
+		return time.Duration(seconds) * time.Second
+	}
+	if at, err := http.ParseTime(value); err == nil {
+		return max(time.Until(at), 0)
+	}
+	return 0
 }

@@ -19,6 +19,7 @@ import (
 
 	"github.com/portico-bff/portico/bus"
 	"github.com/portico-bff/portico/bus/linger"
+	"github.com/portico-bff/portico/bus/problem"
 	"github.com/portico-bff/portico/bus/registry"
 )
 
@@ -116,11 +117,7 @@ func sendProblem(c *fiber.Ctx, status int, detail string) error {
 	case http.StatusServiceUnavailable:
 		c.Set(fiber.HeaderRetryAfter, "1")
 	}
-	return c.Status(status).JSON(struct {
-		Title  string `json:"title"`
-		Status int    `json:"status"`
-		Detail string `json:"detail"`
-	}{http.StatusText(status), status, detail}, "application/problem+json")
+	return c.Status(status).JSON(problem.New(status, detail), problem.ContentType)
 }
 
 func badRequest(format string, args ...any) error {

@@ -13,7 +13,6 @@ import (
 	"log/slog"
 	"maps"
 	"net/http"
-	"strconv"
 	"time"
 
 	"github.com/cenkalti/backoff/v7"
@@ -133,18 +132,7 @@ func (s *Sender) attempt(template *http.Request, m Message) (time.Duration, erro
 	if response.StatusCode/100 == 2 {
 		return 0, nil
 	}
-	return retryAfter(response.Header.Get("Retry-After")), fmt.Errorf("status %d", response.StatusCode)
-}
-
-// retryAfter reads seconds or a date (RFC 9110, section 10.2.3).
-func retryAfter(value string) time.Duration {
-	var asked time.Duration
-	if seconds, err := strconv.ParseUint(value, 10, 32); err == nil {
-		asked = time.Duration(seconds) * time.Second
-	} else if at, err := http.ParseTime(value); err == nil {
-		asked = time.Until(at)
-	}
-	return min(asked, longestRetryAfter)
+	return min(pause.RetryAfter(response.Header.Get("Retry-After")), longestRetryAfter), fmt.Errorf("status %d", response.StatusCode)
 }
 
 // Close releases idle connections.

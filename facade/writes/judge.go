@@ -5,8 +5,8 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/portico-bff/portico/bus/pause"
 	"github.com/portico-bff/portico/facade/writes/ledger"
-	"github.com/portico-bff/portico/upstreams"
 )
 
 const (
@@ -38,7 +38,7 @@ func judge(todo *work, history ledger.Job, r result, now time.Time) ledger.Endin
 		r.answered >= 500 && r.answered != http.StatusNotImplemented ||
 		r.answered == http.StatusConflict && doubt // the upstream is still busy with this key
 	backoff := min(firstBackoff<<min(retried, 16), longestBackoff)
-	asked := upstreams.RetryAfter(http.Header{"Retry-After": {r.Header["Retry-After"]}})
+	asked := pause.RetryAfter(r.Header["Retry-After"])
 	retryAt := ledger.At(now.Add(max(asked, backoff*3/4+rand.N(backoff/2))))
 	switch {
 	case (harmless || passing && step.Repeatable) && retried < step.Retries && retryAt <= todo.LastRetry:
