@@ -46,16 +46,22 @@ func (l *listener) Accept() (net.Conn, error) {
 type conn struct {
 	transport
 	limits *Limits
-	// readArmed and writeArmed are the phases in which the deadlines were set.
+	// readArmed and writeArmed are the phases in which SetReadDeadline and SetWriteDeadline were last called.
 	phase, readArmed, writeArmed atomic.Uint64
-	body                         body
+	// answering is the phase in which Limits.Write began to run, or 0.
+	answering atomic.Uint64
+	body      body
 }
 
 func (c *conn) Read(p []byte) (int, error) {
 	// Most requests arrive whole in the Read that ends the idle phase.
-	if phase := c.phase.Load(); phase&busy != 0 && c.readArmed.Load() != phase {
-		if err := c.SetReadDeadline(time.Now().Add(c.limits.Read)); err != nil {
-			return 0, err
+	if phase := c.phase.Load(); phase&busy != 0 {
+		// What was written so far, such as a TLS handshake or 100 Continue, was not the answer.
+		c.answering.Store(0)
+		if c.readArmed.Load() != phase {
+			if err := c.SetReadDeadline(time.Now().Add(c.limits.Read)); err != nil {
+				return 0, err
+			}
 		}
 	}
 	for {
@@ -78,8 +84,9 @@ func (c *conn) send(head, data []byte) (sent int, err error) {
 	for len(head)+len(data) > 0 {
 		n, err := c.sendSome(head, data)
 		sent, head, data = sent+n, head[min(n, len(head)):], data[max(n-len(head), 0):]
-		if c.leftOver(err, &c.writeArmed) {
-			err = c.SetWriteDeadline(time.Now().Add(c.limits.Write))
+		if c.leftOver(err, &c.writeArmed) && c.leftOver(err, &c.answering) {
+			c.answering.Store(c.phase.Load())
+			err = c.Conn.SetWriteDeadline(time.Now().Add(c.limits.Write))
 		}
 		if err != nil {
 			return sent, err

@@ -141,3 +141,25 @@ func TestAClientThatLeavesEndsReadsAndWrites(t *testing.T) {
 		t.Errorf("a write gave %d, %v", n, err)
 	}
 }
+
+// A TLS handshake or a 100 Continue is written before an upload, which may take longer than Limits.Write.
+func TestAnAnswersTimeDoesNotRunWhileItsRequestArrives(t *testing.T) {
+	server, client := connect(t, Limits{Read: never, Write: never, Idle: never})
+	writeAfterReading := func() error {
+		receive(t, server, client, 0)
+		_, err := server.Write([]byte{0})
+		return err
+	}
+	if err := writeAfterReading(); err != nil {
+		t.Fatal(err)
+	}
+	_ = server.(*conn).Conn.SetWriteDeadline(time.Now()) // as if the limit had passed
+	if err := writeAfterReading(); err != nil {
+		t.Errorf("the answer is lost: %v", err)
+	}
+	// A stream's listener must not gain time by talking.
+	_ = server.SetWriteDeadline(time.Now())
+	if err := writeAfterReading(); !errors.Is(err, os.ErrDeadlineExceeded) {
+		t.Errorf("past a deadline set by hand, a write gave %v", err)
+	}
+}
