@@ -19,7 +19,7 @@ linters:
           files: ["**/upstreams/**", "!$test"]
           list-mode: lax
           # Two leaves that read what other servers send.
-          allow: [github.com/portico-bff/portico/bus/jsondepth, github.com/portico-bff/portico/bus/pause]
+          allow: [github.com/portico-bff/portico/internal/jsondepth, github.com/portico-bff/portico/bus/pause]
           deny:
             - {pkg: github.com/portico-bff/portico/facade, desc: upstreams imports only the cache}
             - {pkg: github.com/portico-bff/portico/bus, desc: upstreams imports only the cache}

@@ -15,7 +15,7 @@ import (
 	"time"
 
 	"github.com/cenkalti/backoff/v7"
-	"github.com/portico-bff/portico/bus/webhook"
+	"github.com/portico-bff/portico/internal/webhook"
 	"github.com/tidwall/gjson"
 )
 

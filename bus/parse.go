@@ -12,7 +12,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
-	"github.com/portico-bff/portico/bus/jsondepth"
+	"github.com/portico-bff/portico/internal/jsondepth"
 	"github.com/tidwall/pretty"
 )
 

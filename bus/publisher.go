@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/portico-bff/portico/bus/cluster"
-	"github.com/portico-bff/portico/bus/producer"
+	"github.com/portico-bff/portico/internal/kafka/producer"
 )
 
 // Publisher announces changes. It is safe for concurrent use; share one.

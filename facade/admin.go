@@ -12,9 +12,9 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"github.com/portico-bff/portico/bus"
-	"github.com/portico-bff/portico/bus/problem"
 	"github.com/portico-bff/portico/facade/compose"
 	"github.com/portico-bff/portico/facade/console"
+	"github.com/portico-bff/portico/internal/problem"
 )
 
 // ExplainHeaderPrefix marks the headers of a call to /explain that stand for the

@@ -21,13 +21,13 @@ import (
 	"github.com/valyala/fasthttp"
 	"go.opentelemetry.io/otel/trace"
 
-	"github.com/portico-bff/portico/bus/problem"
 	"github.com/portico-bff/portico/cache"
 	"github.com/portico-bff/portico/facade/auth"
 	"github.com/portico-bff/portico/facade/compose"
 	"github.com/portico-bff/portico/facade/config"
 	"github.com/portico-bff/portico/facade/metrics"
 	"github.com/portico-bff/portico/facade/throttle"
+	"github.com/portico-bff/portico/internal/problem"
 )
 
 // exchange is one request on its way to an answer. Its strings borrow Fiber's

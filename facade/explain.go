@@ -9,7 +9,7 @@ import (
 
 	"github.com/portico-bff/portico/cache"
 	"github.com/portico-bff/portico/facade/compose"
-	"github.com/portico-bff/portico/upstreams/uri"
+	"github.com/portico-bff/portico/internal/uri"
 )
 
 // Explain tells how the page at link, a path or a whole URL, comes about for a

@@ -13,7 +13,7 @@ import (
 	"github.com/portico-bff/portico/fixtures/broker"
 	"github.com/portico-bff/portico/fixtures/process"
 	"github.com/portico-bff/portico/fixtures/scene"
-	"github.com/portico-bff/portico/subscriber/tail"
+	"github.com/portico-bff/portico/internal/kafka/tail"
 )
 
 // awaitCalls returns once the origin has had n more calls.

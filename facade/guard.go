@@ -10,9 +10,9 @@ import (
 
 	"github.com/gofiber/fiber/v2"
 
-	"github.com/portico-bff/portico/bus/problem"
 	"github.com/portico-bff/portico/facade/auth"
 	"github.com/portico-bff/portico/facade/config"
+	"github.com/portico-bff/portico/internal/problem"
 )
 
 // guardAdmin lets only the operator in. Without a token that means making sure

@@ -9,7 +9,7 @@ import (
 	"github.com/portico-bff/portico/facade/compose"
 	"github.com/portico-bff/portico/facade/config"
 	"github.com/portico-bff/portico/facade/metrics"
-	"github.com/portico-bff/portico/upstreams/uri"
+	"github.com/portico-bff/portico/internal/uri"
 )
 
 // route is one endpoint, ready to serve.

@@ -11,10 +11,10 @@ import (
 	"github.com/gofiber/fiber/v2/utils"
 	"github.com/valyala/fasthttp"
 
-	"github.com/portico-bff/portico/bus/linger"
-	"github.com/portico-bff/portico/bus/problem"
 	"github.com/portico-bff/portico/facade/config"
 	"github.com/portico-bff/portico/facade/socket"
+	"github.com/portico-bff/portico/internal/linger"
+	"github.com/portico-bff/portico/internal/problem"
 )
 
 const (

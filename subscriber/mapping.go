@@ -13,7 +13,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/portico-bff/portico/bus"
-	"github.com/portico-bff/portico/subscriber/tail"
+	"github.com/portico-bff/portico/internal/kafka/tail"
 )
 
 const (

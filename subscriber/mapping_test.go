@@ -12,7 +12,7 @@ import (
 
 	"github.com/portico-bff/portico/bus"
 	"github.com/portico-bff/portico/bus/cluster"
-	"github.com/portico-bff/portico/subscriber/tail"
+	"github.com/portico-bff/portico/internal/kafka/tail"
 )
 
 func byID(path, kind string) Mapping {

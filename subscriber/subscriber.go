@@ -15,7 +15,7 @@ import (
 
 	"github.com/portico-bff/portico/bus"
 	"github.com/portico-bff/portico/bus/cluster"
-	"github.com/portico-bff/portico/subscriber/tail"
+	"github.com/portico-bff/portico/internal/kafka/tail"
 )
 
 // Evictor is what a Subscriber drives. Its methods may be called concurrently.

@@ -9,7 +9,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/portico-bff/portico/cache"
-	"github.com/portico-bff/portico/upstreams/uri"
+	"github.com/portico-bff/portico/internal/uri"
 )
 
 // MaxRedirects bounds a chain of redirects.

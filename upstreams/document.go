@@ -13,9 +13,9 @@ import (
 
 	"github.com/tidwall/gjson"
 
-	"github.com/portico-bff/portico/bus/jsondepth"
 	"github.com/portico-bff/portico/cache"
-	"github.com/portico-bff/portico/upstreams/uri"
+	"github.com/portico-bff/portico/internal/jsondepth"
+	"github.com/portico-bff/portico/internal/uri"
 )
 
 const (

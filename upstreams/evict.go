@@ -5,7 +5,7 @@ import (
 	"net/url"
 
 	"github.com/portico-bff/portico/cache"
-	"github.com/portico-bff/portico/upstreams/uri"
+	"github.com/portico-bff/portico/internal/uri"
 )
 
 // Change is news about one URL.

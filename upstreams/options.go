@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/portico-bff/portico/cache"
-	"github.com/portico-bff/portico/upstreams/uri"
+	"github.com/portico-bff/portico/internal/uri"
 )
 
 // Options describe one upstream. They are taken as valid and complete.

@@ -8,8 +8,8 @@ import (
 
 	"github.com/portico-bff/portico/cache"
 	"github.com/portico-bff/portico/facade/config"
+	"github.com/portico-bff/portico/internal/uri"
 	"github.com/portico-bff/portico/upstreams"
-	"github.com/portico-bff/portico/upstreams/uri"
 )
 
 // linkSource returns some upstreams and a document in one of them. Nothing is ever called.

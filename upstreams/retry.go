@@ -10,7 +10,7 @@ import (
 	"github.com/failsafe-go/failsafe-go/hedgepolicy"
 	"github.com/failsafe-go/failsafe-go/retrypolicy"
 
-	"github.com/portico-bff/portico/bus/pause"
+	"github.com/portico-bff/portico/internal/pause"
 )
 
 const firstBackoff = 20 * time.Millisecond

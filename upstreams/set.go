@@ -9,7 +9,7 @@ import (
 	"sync/atomic"
 
 	"github.com/portico-bff/portico/cache"
-	"github.com/portico-bff/portico/upstreams/uri"
+	"github.com/portico-bff/portico/internal/uri"
 )
 
 // Set is the upstreams of one config. It is safe for concurrent use.

@@ -14,10 +14,10 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/portico-bff/portico/bus"
-	"github.com/portico-bff/portico/bus/registry"
 	"github.com/portico-bff/portico/bus/server"
-	"github.com/portico-bff/portico/bus/webhook"
+	"github.com/portico-bff/portico/bus/server/registry"
 	"github.com/portico-bff/portico/fixtures/broker"
+	"github.com/portico-bff/portico/internal/webhook"
 )
 
 func TestBatchLeavesWhenFullOrLate(t *testing.T) {

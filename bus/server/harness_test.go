@@ -18,8 +18,8 @@ import (
 	"github.com/portico-bff/portico/bus"
 	"github.com/portico-bff/portico/bus/cluster"
 	"github.com/portico-bff/portico/bus/server"
-	"github.com/portico-bff/portico/bus/webhook"
 	"github.com/portico-bff/portico/fixtures/broker"
+	"github.com/portico-bff/portico/internal/webhook"
 )
 
 const (

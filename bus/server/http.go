@@ -18,9 +18,9 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/portico-bff/portico/bus"
-	"github.com/portico-bff/portico/bus/linger"
-	"github.com/portico-bff/portico/bus/problem"
-	"github.com/portico-bff/portico/bus/registry"
+	"github.com/portico-bff/portico/bus/server/registry"
+	"github.com/portico-bff/portico/internal/linger"
+	"github.com/portico-bff/portico/internal/problem"
 )
 
 const maxBody = 128 << 10

@@ -15,12 +15,12 @@ import (
 
 	"github.com/portico-bff/portico/bus"
 	"github.com/portico-bff/portico/bus/cluster"
-	"github.com/portico-bff/portico/bus/delivery"
-	"github.com/portico-bff/portico/bus/group"
-	"github.com/portico-bff/portico/bus/journal"
-	"github.com/portico-bff/portico/bus/pause"
-	"github.com/portico-bff/portico/bus/registry"
-	"github.com/portico-bff/portico/bus/webhook"
+	"github.com/portico-bff/portico/bus/server/delivery"
+	"github.com/portico-bff/portico/bus/server/registry"
+	"github.com/portico-bff/portico/internal/kafka/group"
+	"github.com/portico-bff/portico/internal/kafka/journal"
+	"github.com/portico-bff/portico/internal/pause"
+	"github.com/portico-bff/portico/internal/webhook"
 )
 
 const (

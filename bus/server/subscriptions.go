@@ -11,7 +11,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/portico-bff/portico/bus"
-	"github.com/portico-bff/portico/bus/registry"
+	"github.com/portico-bff/portico/bus/server/registry"
 )
 
 const (

@@ -7,7 +7,7 @@ import (
 	"regexp"
 	"strings"
 
-	"github.com/portico-bff/portico/bus/registry"
+	"github.com/portico-bff/portico/bus/server/registry"
 )
 
 var (

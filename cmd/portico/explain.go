@@ -12,9 +12,9 @@ import (
 
 	"github.com/tidwall/pretty"
 
-	"github.com/portico-bff/portico/bus/problem"
 	"github.com/portico-bff/portico/facade"
 	"github.com/portico-bff/portico/facade/config"
+	"github.com/portico-bff/portico/internal/problem"
 )
 
 type explainCommand struct {

@@ -14,8 +14,8 @@ import (
 
 	"github.com/portico-bff/portico/cache"
 	"github.com/portico-bff/portico/facade/config"
+	"github.com/portico-bff/portico/internal/uri"
 	"github.com/portico-bff/portico/upstreams"
-	"github.com/portico-bff/portico/upstreams/uri"
 )
 
 const (

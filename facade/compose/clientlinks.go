@@ -8,8 +8,8 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/portico-bff/portico/facade/config"
+	"github.com/portico-bff/portico/internal/uri"
 	"github.com/portico-bff/portico/upstreams"
-	"github.com/portico-bff/portico/upstreams/uri"
 )
 
 // ClientURL returns the façade's own URL for a target: that of the first

@@ -9,8 +9,8 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/portico-bff/portico/facade/config"
+	"github.com/portico-bff/portico/internal/uri"
 	"github.com/portico-bff/portico/upstreams"
-	"github.com/portico-bff/portico/upstreams/uri"
 )
 
 // scope is the variables that one use of a node has read.

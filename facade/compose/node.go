@@ -9,8 +9,8 @@ import (
 
 	"github.com/portico-bff/portico/cache"
 	"github.com/portico-bff/portico/facade/config"
+	"github.com/portico-bff/portico/internal/uri"
 	"github.com/portico-bff/portico/upstreams"
-	"github.com/portico-bff/portico/upstreams/uri"
 )
 
 // view is how a node reads a document that it fetched.

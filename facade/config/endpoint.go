@@ -8,7 +8,7 @@ import (
 	"github.com/pquerna/cachecontrol/cacheobject"
 	"golang.org/x/net/http/httpguts"
 
-	"github.com/portico-bff/portico/upstreams/uri"
+	"github.com/portico-bff/portico/internal/uri"
 )
 
 const (

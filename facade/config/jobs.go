@@ -8,8 +8,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/portico-bff/portico/bus/webhook"
-	"github.com/portico-bff/portico/upstreams/uri"
+	"github.com/portico-bff/portico/internal/uri"
+	"github.com/portico-bff/portico/internal/webhook"
 )
 
 const (

@@ -6,7 +6,7 @@ import (
 	"strings"
 
 	"github.com/portico-bff/portico/bus/cluster"
-	"github.com/portico-bff/portico/bus/webhook"
+	"github.com/portico-bff/portico/internal/webhook"
 	"github.com/portico-bff/portico/subscriber"
 )
 

@@ -6,8 +6,8 @@ import (
 
 	"golang.org/x/net/http/httpguts"
 
+	"github.com/portico-bff/portico/internal/uri"
 	"github.com/portico-bff/portico/upstreams"
-	"github.com/portico-bff/portico/upstreams/uri"
 )
 
 const maxUpstreams = 1000

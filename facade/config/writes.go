@@ -10,8 +10,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/portico-bff/portico/internal/uri"
 	"github.com/portico-bff/portico/upstreams"
-	"github.com/portico-bff/portico/upstreams/uri"
 )
 
 const (

@@ -8,9 +8,9 @@ import (
 	"sync"
 	"time"
 
-	"github.com/portico-bff/portico/bus/problem"
 	"github.com/portico-bff/portico/cache"
 	"github.com/portico-bff/portico/facade/compose"
+	"github.com/portico-bff/portico/internal/problem"
 )
 
 const (

@@ -15,7 +15,7 @@ import (
 
 	"github.com/portico-bff/portico/facade/config"
 	"github.com/portico-bff/portico/facade/jsonschema"
-	"github.com/portico-bff/portico/upstreams/uri"
+	"github.com/portico-bff/portico/internal/uri"
 )
 
 // Path is where a façade serves its document.

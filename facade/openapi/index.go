@@ -8,7 +8,7 @@ import (
 
 	"github.com/portico-bff/portico/facade/config"
 	"github.com/portico-bff/portico/facade/jsonschema"
-	"github.com/portico-bff/portico/upstreams/uri"
+	"github.com/portico-bff/portico/internal/uri"
 )
 
 // Index is a link to each endpoint, in the order written.

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/portico-bff/portico/bus/problem"
+	"github.com/portico-bff/portico/internal/problem"
 )
 
 var problemCauses = map[int]string{

@@ -8,9 +8,9 @@ import (
 
 	"github.com/dustin/go-humanize"
 
-	"github.com/portico-bff/portico/bus/problem"
 	"github.com/portico-bff/portico/facade/config"
 	"github.com/portico-bff/portico/facade/jsonschema"
+	"github.com/portico-bff/portico/internal/problem"
 )
 
 const anyType = "*/*"

@@ -11,11 +11,11 @@ import (
 	"strings"
 	"time"
 
-	"github.com/portico-bff/portico/bus/pause"
-	"github.com/portico-bff/portico/bus/seal"
-	"github.com/portico-bff/portico/bus/webhook"
 	"github.com/portico-bff/portico/facade/config"
 	"github.com/portico-bff/portico/facade/writes/ledger"
+	"github.com/portico-bff/portico/internal/pause"
+	"github.com/portico-bff/portico/internal/seal"
+	"github.com/portico-bff/portico/internal/webhook"
 )
 
 // deliveryRound is how long a delivery goes on before it takes up a reloaded config.

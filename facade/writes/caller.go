@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/portico-bff/portico/bus/seal"
+	"github.com/portico-bff/portico/internal/seal"
 )
 
 // Caller is who sent a request.

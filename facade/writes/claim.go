@@ -10,9 +10,9 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/portico-bff/portico/bus/pause"
-	"github.com/portico-bff/portico/bus/seal"
 	"github.com/portico-bff/portico/facade/writes/ledger"
+	"github.com/portico-bff/portico/internal/pause"
+	"github.com/portico-bff/portico/internal/seal"
 )
 
 // head is the sealed part of a claim that is kept for as long as the claim is.

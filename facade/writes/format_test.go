@@ -11,8 +11,8 @@ import (
 
 	"pgregory.net/rapid"
 
-	"github.com/portico-bff/portico/bus/seal"
 	"github.com/portico-bff/portico/facade/writes/plan"
+	"github.com/portico-bff/portico/internal/seal"
 )
 
 type fakeHeaders map[string]string

@@ -5,8 +5,8 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/portico-bff/portico/bus/pause"
 	"github.com/portico-bff/portico/facade/writes/ledger"
+	"github.com/portico-bff/portico/internal/pause"
 )
 
 const (

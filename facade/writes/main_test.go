@@ -17,10 +17,10 @@ import (
 
 	"github.com/portico-bff/portico/bus"
 	"github.com/portico-bff/portico/bus/cluster"
-	"github.com/portico-bff/portico/bus/journal"
 	"github.com/portico-bff/portico/fixtures/broker"
 	"github.com/portico-bff/portico/fixtures/scene"
 	"github.com/portico-bff/portico/fixtures/shop"
+	"github.com/portico-bff/portico/internal/kafka/journal"
 )
 
 func TestMain(m *testing.M) {

@@ -11,8 +11,8 @@ import (
 	"time"
 
 	"github.com/portico-bff/portico/bus"
-	"github.com/portico-bff/portico/bus/pause"
 	"github.com/portico-bff/portico/facade/writes/ledger"
+	"github.com/portico-bff/portico/internal/pause"
 )
 
 const (

@@ -6,9 +6,9 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/portico-bff/portico/bus/seal"
 	"github.com/portico-bff/portico/facade/writes/ledger"
 	"github.com/portico-bff/portico/facade/writes/plan"
+	"github.com/portico-bff/portico/internal/seal"
 	"github.com/portico-bff/portico/upstreams"
 )
 

@@ -15,10 +15,10 @@ import (
 	"github.com/dustin/go-humanize"
 	"golang.org/x/net/http/httpguts"
 
-	"github.com/portico-bff/portico/bus/seal"
 	"github.com/portico-bff/portico/facade/compose"
 	"github.com/portico-bff/portico/facade/config"
 	"github.com/portico-bff/portico/facade/writes/plan"
+	"github.com/portico-bff/portico/internal/seal"
 	"github.com/portico-bff/portico/upstreams"
 )
 

@@ -6,7 +6,7 @@ import (
 	"maps"
 	"net/http"
 
-	"github.com/portico-bff/portico/bus/seal"
+	"github.com/portico-bff/portico/internal/seal"
 )
 
 // maxKeptBody is the largest answer that is stored whole.

@@ -16,9 +16,9 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/portico-bff/portico/bus"
-	"github.com/portico-bff/portico/bus/pause"
 	"github.com/portico-bff/portico/facade/config"
 	"github.com/portico-bff/portico/facade/writes/ledger"
+	"github.com/portico-bff/portico/internal/pause"
 	"github.com/portico-bff/portico/upstreams"
 )
 

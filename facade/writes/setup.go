@@ -3,11 +3,11 @@ package writes
 import (
 	"cmp"
 
-	"github.com/portico-bff/portico/bus/seal"
-	"github.com/portico-bff/portico/bus/webhook"
 	"github.com/portico-bff/portico/facade/compose"
 	"github.com/portico-bff/portico/facade/config"
 	"github.com/portico-bff/portico/facade/writes/plan"
+	"github.com/portico-bff/portico/internal/seal"
+	"github.com/portico-bff/portico/internal/webhook"
 	"github.com/portico-bff/portico/upstreams"
 )
 

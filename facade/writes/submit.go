@@ -5,9 +5,9 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/portico-bff/portico/bus/pause"
 	"github.com/portico-bff/portico/facade/writes/ledger"
 	"github.com/portico-bff/portico/facade/writes/plan"
+	"github.com/portico-bff/portico/internal/pause"
 )
 
 // work is the sealed part of a claim that its jobs need until they end. The

@@ -20,9 +20,9 @@ import (
 	"sync"
 	"time"
 
-	"github.com/portico-bff/portico/bus/pause"
-	"github.com/portico-bff/portico/bus/seal"
 	"github.com/portico-bff/portico/facade/writes/ledger"
+	"github.com/portico-bff/portico/internal/pause"
+	"github.com/portico-bff/portico/internal/seal"
 	"github.com/portico-bff/portico/upstreams"
 )
 

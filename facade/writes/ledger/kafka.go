@@ -9,10 +9,10 @@ import (
 
 	"github.com/segmentio/kafka-go"
 
-	"github.com/portico-bff/portico/bus/group"
-	"github.com/portico-bff/portico/bus/journal"
-	"github.com/portico-bff/portico/bus/table"
-	"github.com/portico-bff/portico/subscriber/tail"
+	"github.com/portico-bff/portico/internal/kafka/group"
+	"github.com/portico-bff/portico/internal/kafka/journal"
+	"github.com/portico-bff/portico/internal/kafka/table"
+	"github.com/portico-bff/portico/internal/kafka/tail"
 )
 
 const (

@@ -15,7 +15,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/portico-bff/portico/bus/cluster"
-	"github.com/portico-bff/portico/bus/pause"
+	"github.com/portico-bff/portico/internal/pause"
 )
 
 const (

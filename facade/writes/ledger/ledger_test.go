@@ -15,8 +15,8 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/portico-bff/portico/bus/cluster"
-	"github.com/portico-bff/portico/bus/journal"
 	"github.com/portico-bff/portico/fixtures/broker"
+	"github.com/portico-bff/portico/internal/kafka/journal"
 )
 
 const keep = time.Hour

@@ -1,0 +1,160 @@
+package delivery
+
+import (
+	"context"
+	"encoding/base64"
+	"log/slog"
+	"net/http"
+	"sync"
+	"time"
+
+	"github.com/portico-bff/portico/bus"
+	"github.com/portico-bff/portico/bus/server/registry"
+	"github.com/portico-bff/portico/internal/kafka/group"
+	"github.com/portico-bff/portico/internal/kafka/journal"
+	"github.com/portico-bff/portico/internal/webhook"
+)
+
+// courier delivers one share of one subscription.
+type courier struct {
+	*Dispatcher
+	logger   *slog.Logger
+	share    group.Share
+	progress progress
+}
+
+func (c *courier) run(ctx context.Context, first registry.Subscription) {
+	standings, err := c.standings(ctx, first, c.share.Partitions)
+	if err != nil {
+		return // the share has ended
+	}
+	c.progress.standings = standings
+	var committer sync.WaitGroup
+	defer committer.Wait()
+	stop := make(chan struct{})
+	defer close(stop)
+	committer.Go(func() { c.keepCommitting(stop) })
+
+	// Each revision of the subscription starts from what has been acknowledged.
+	for ctx.Err() == nil {
+		changed := c.Registry.Changed()
+		if s, ok := c.Registry.Subscription(first.Client); ok && s.Group == first.Group && c.Obstacle(s) == nil {
+			c.serve(ctx, s)
+			continue
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+		}
+	}
+}
+
+// serve delivers until s is replaced or ctx ends.
+func (c *courier) serve(ctx context.Context, s registry.Subscription) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	go func() {
+		defer cancel()
+		for changed := c.Registry.Changed(); c.isCurrent(s); changed = c.Registry.Changed() {
+			select {
+			case <-changed:
+			case <-ctx.Done():
+				return
+			}
+		}
+	}()
+	from := map[int]journal.Place{}
+	for partition, standing := range c.progress.snapshot() {
+		from[partition] = standing.Place
+	}
+	feed := c.Events.Follow(ctx, from)
+	waiting := queue{max: s.Max, timeout: time.Duration(s.TimeoutMS) * time.Millisecond}
+	for ctx.Err() == nil {
+		c.progress.pass(waiting.takeSkipped())
+		chunks, due := await(feed, &waiting)
+		if !due {
+			if !c.sort(ctx, s, chunks, &waiting) {
+				return
+			}
+			continue
+		}
+		b := waiting.takeBatch()
+		if c.Sender.Deliver(ctx, message(s, b)) != nil {
+			return
+		}
+		c.progress.pass(b.steps)
+	}
+}
+
+// await returns more records, or says that a batch is due.
+func await(feed <-chan []journal.Chunk, waiting *queue) (chunks []journal.Chunk, due bool) {
+	if waiting.isEmpty() {
+		return <-feed, false
+	}
+	if waiting.isFull() {
+		return nil, true
+	}
+	left := time.Until(waiting.deadline())
+	if left <= 0 {
+		return nil, true
+	}
+	select {
+	case chunks = <-feed:
+		return chunks, false
+	case <-time.After(left):
+		return nil, true
+	}
+}
+
+// sort queues the events that s wants and steps over the rest. It reports false
+// if s is out of date.
+func (c *courier) sort(ctx context.Context, s registry.Subscription, chunks []journal.Chunk, waiting *queue) bool {
+	now, skippedAny := time.Now(), false
+	for _, chunk := range chunks {
+		reached := chunk.From
+		for _, record := range chunk.Records {
+			e := eventIn(record)
+			if !s.Wants(e.Topic, record) {
+				skippedAny = skippedAny || e.Topic != ""
+				continue
+			}
+			text, _ := e.JSON() // eventIn leaves no invalid Data
+			reached.Next = record.Offset + 1
+			waiting.add(step{partition: chunk.Partition, to: reached, event: text, at: earlier(record.Time, now)})
+		}
+		if chunk.Gap {
+			c.logger.Warn("events left Kafka before they were delivered; telling the subscriber",
+				"partition", chunk.Partition, "offset", chunk.From.Next, "resumes_at", chunk.To.Next)
+		}
+		if reached != chunk.To {
+			waiting.add(step{partition: chunk.Partition, to: chunk.To, gap: chunk.Gap})
+		}
+	}
+	// Skipping cannot be undone, and this order would lose an event:
+	//  1. another replica adds a topic to s, and answers the client;
+	//  2. an event is published to that topic, and is read here;
+	//  3. only then does the new s arrive here.
+	return !skippedAny || c.Registry.Sync(ctx) == nil && c.isCurrent(s)
+}
+
+func (c *courier) isCurrent(s registry.Subscription) bool {
+	current, ok := c.Registry.Subscription(s.Client)
+	return ok && current.Group == s.Group && current.Revision == s.Revision
+}
+
+func message(s registry.Subscription, b batch) webhook.Message {
+	header := http.Header{"Authorization": {"Basic " + base64.StdEncoding.EncodeToString([]byte(s.UUID+":x"))}}
+	header.Set(bus.DeliveryHeader, "true")
+	if b.gap {
+		header.Set(bus.GapHeader, "true")
+	}
+	return webhook.Message{URL: s.Callback, Body: b.body, Header: func() http.Header { return header }}
+}
+
+// earlier keeps a producer whose clock is fast from delaying a batch.
+func earlier(a, b time.Time) time.Time {
+	if a.Before(b) {
+		return a
+	}
+	return b
+}

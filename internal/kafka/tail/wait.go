@@ -1,0 +1,66 @@
+package tail
+
+import (
+	"context"
+	"time"
+
+	"github.com/portico-bff/portico/internal/kafka/wire"
+)
+
+// Reached returns the first unread offset in each known partition of a topic.
+func (r *Reader) Reached(topic string) (offsets []int64) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if t := r.topics[topic]; t != nil {
+		for _, p := range t.partitions {
+			offsets = append(offsets, p.Next)
+		}
+	}
+	return offsets
+}
+
+// WaitFor returns once the record at offset has been through Record or has been
+// passed over, or with ctx's error. The offset is one of the log that the Reader
+// is in: if the topic may have been replaced, use WaitForProof.
+func (r *Reader) WaitFor(ctx context.Context, topic string, partition int, offset int64) error {
+	return r.waitUntil(ctx, func() bool {
+		p := r.find(wire.Partition{Topic: topic, Index: int32(partition)})
+		return p != nil && p.placed && p.Next > offset
+	})
+}
+
+// WaitForProof returns once Confirm has been given a time after the call, or with ctx's error.
+func (r *Reader) WaitForProof(ctx context.Context) error {
+	now := time.Now()
+	return r.waitUntil(ctx, func() bool { return r.confirmed.After(now) })
+}
+
+// waitUntil calls holds with mu held.
+func (r *Reader) waitUntil(ctx context.Context, holds func() bool) error {
+	for {
+		r.mu.Lock()
+		if holds() {
+			r.mu.Unlock()
+			return nil
+		}
+		if r.advanced == nil {
+			r.advanced = make(chan struct{})
+		}
+		advanced := r.advanced
+		r.mu.Unlock()
+
+		select {
+		case <-advanced:
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+}
+
+// announce wakes waitUntil. The caller holds mu.
+func (r *Reader) announce() {
+	if r.advanced != nil {
+		close(r.advanced)
+		r.advanced = nil
+	}
+}
