@@ -126,8 +126,8 @@ func TestABrokenAnswerIsA502AndIsNotKept(t *testing.T) {
 	origin.Status("/p/unasked", 304)
 	for _, id := range []string{"cut", "half", "html", "two", "latin", "unasked"} {
 		validJSON(t, p.Get("/p/"+id).Is(502)).Has("Cache-Control", "no-store").Says(`"upstream":"api"`)
-		origin.JSON("/p/"+id, `"mended"`)
-		p.Get("/p/" + id).Shows(`"mended"`)
+		origin.JSON("/p/"+id, `"fixed"`)
+		p.Get("/p/" + id).Shows(`"fixed"`)
 	}
 }
 

@@ -53,7 +53,7 @@ func (f *Failure) Error() string {
 	return f.Upstream + ": " + f.Detail
 }
 
-// ForOperator is Detail with what an operator needs to mend the config.
+// ForOperator is Detail with what an operator needs to fix the config.
 func (f *Failure) ForOperator() string {
 	if link, ok := errors.AsType[foreignLink](f.Cause); ok {
 		return "it links to " + link.address + ", which no upstream's url covers; add an upstream, or list it in aliases"

@@ -62,7 +62,7 @@ func (s serveCommand) Run(ctx context.Context) error {
 type checkCommand struct{ configFlag }
 
 func (checkCommand) Help() string {
-	return "Each problem is printed with its file, line and mend. No service is called.\n\n\tportico check --config portico.yaml"
+	return "Each problem is printed with its file, line and fix. No service is called.\n\n\tportico check --config portico.yaml"
 }
 
 func (k checkCommand) Run() error {

@@ -1,5 +1,5 @@
 // Package config reads and checks Portico's YAML file. A Config that it returns
-// is complete and valid, and every problem names its file, line and mend.
+// is complete and valid, and every problem names its file, line and fix.
 //
 // A field's tags are its whole declaration: yaml is the key, default its value
 // when left out, and doc its description in messages and in the JSON Schema.

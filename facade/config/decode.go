@@ -185,11 +185,11 @@ func decodeSection(t *tree, v reflect.Value, p *problems) {
 			decode(child, v.FieldByIndex(fields[i].Index), p)
 		} else {
 			misspelt = true
-			mend := suggest(child.key, names)
-			if slices.Contains(names, "fields") && !strings.HasSuffix(mend, "?") {
-				mend = "put an output name under fields, or " + mend
+			fix := suggest(child.key, names)
+			if slices.Contains(names, "fields") && !strings.HasSuffix(fix, "?") {
+				fix = "put an output name under fields, or " + fix
 			}
-			p.add(child.line, "unknown key %q; %s", child.key, mend)
+			p.add(child.line, "unknown key %q; %s", child.key, fix)
 		}
 	}
 	for i, field := range fields {

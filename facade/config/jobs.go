@@ -59,7 +59,7 @@ func (c *Config) HasWrites() bool {
 // Asynchronous reports whether Prefer: respond-async is honoured.
 func (c *Config) Asynchronous() bool { return c.Notifications.Kafka != nil && len(c.Jobs.Secret) > 0 }
 
-const secretMend = `add jobs: {secret: "${JOBS_SECRET}"}, with a value from openssl rand -base64 32`
+const secretFix = `add jobs: {secret: "${JOBS_SECRET}"}, with a value from openssl rand -base64 32`
 
 func (j *Jobs) check(k *checker) {
 	c := k.config
@@ -85,7 +85,7 @@ func (j *Jobs) check(k *checker) {
 	for _, e := range c.Endpoints {
 		possible = possible || len(e.Value.Steps) > 0
 		if len(e.Value.Steps) > 0 && c.Notifications.Kafka != nil && len(j.Secret) == 0 {
-			k.add(e.Value.line("steps"), "steps keep the request in Kafka, encrypted; %s", secretMend)
+			k.add(e.Value.line("steps"), "steps keep the request in Kafka, encrypted; %s", secretFix)
 		}
 	}
 	if possible {
@@ -117,7 +117,7 @@ func (j *Jobs) checkSecrets(k *checker) {
 		k.add(j.line("callbacks"), "%v", err)
 	}
 	if len(j.Callbacks) > 0 && len(j.Secret) == 0 {
-		k.add(j.line("callbacks"), "callbacks need a secret; %s", secretMend)
+		k.add(j.line("callbacks"), "callbacks need a secret; %s", secretFix)
 	}
 	j.CallbackTLS.load(k)
 }

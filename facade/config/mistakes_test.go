@@ -25,7 +25,7 @@ func indent(text string, spaces int) string {
 	return margin + strings.ReplaceAll(text, "\n", "\n"+margin)
 }
 
-var mistakes = []struct{ text, mend string }{
+var mistakes = []struct{ text, fix string }{
 	// YAML
 	{"#!\n", "the file is empty"},
 	{"```yaml #!\n" + smallest + "```", "Markdown fences"},
@@ -112,14 +112,14 @@ var mistakes = []struct{ text, mend string }{
 	{atTop("  GET /b:\n    fields:\n      id: id #!"), "put a get"},
 }
 
-func TestAMistakeGetsItsFileLineAndMend(t *testing.T) {
+func TestAMistakeGetsItsFileLineAndFix(t *testing.T) {
 	for _, m := range mistakes {
 		before, _, _ := strings.Cut(m.text, "#!")
 		want := fmt.Sprintf("portico.yaml:%d: ", 1+strings.Count(before, "\n"))
 		_, err := parseWith(m.text, nil)
 		var first config.Problem
-		if !errors.As(err, &first) || !strings.HasPrefix(first.Error(), want) || !strings.Contains(first.Message, m.mend) || strings.Contains(err.Error(), "hunter2") {
-			t.Errorf("%s\ngave %v\nwant %s… %s", m.text, err, want, m.mend)
+		if !errors.As(err, &first) || !strings.HasPrefix(first.Error(), want) || !strings.Contains(first.Message, m.fix) || strings.Contains(err.Error(), "hunter2") {
+			t.Errorf("%s\ngave %v\nwant %s… %s", m.text, err, want, m.fix)
 		}
 	}
 }

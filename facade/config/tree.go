@@ -123,25 +123,25 @@ func reportSyntax(source string, err error, p *problems) {
 		p.add(1, "this is not valid YAML")
 		return
 	}
-	line, text, mend := syntax.GetToken().Position.Line, "", "check the indentation and the colons"
+	line, text, fix := syntax.GetToken().Position.Line, "", "check the indentation and the colons"
 	if lines := strings.Split(source, "\n"); line >= 1 && line <= len(lines) {
 		text = lines[line-1]
 	}
 	switch {
 	case strings.Contains(syntax.GetMessage(), "already defined"):
-		mend = "remove one of them"
+		fix = "remove one of them"
 	case strings.Contains(syntax.GetMessage(), "quoted text"):
-		mend = "close the quotes"
+		fix = "close the quotes"
 	case strings.HasPrefix(text, "```"):
-		mend = "remove the Markdown fences round the file"
+		fix = "remove the Markdown fences round the file"
 	case strings.Contains(text, "\u00a0"):
-		mend = "this line has a no-break space; retype it as a plain one"
+		fix = "this line has a no-break space; retype it as a plain one"
 	case strings.Contains(text, "\t"):
-		mend = "indent with spaces, not tabs"
+		fix = "indent with spaces, not tabs"
 	case strings.ContainsAny(text, "{[@"):
-		mend = `put quotes round a value that starts with @ or {, or that holds braces or commas inside { } or [ ]`
+		fix = `put quotes round a value that starts with @ or {, or that holds braces or commas inside { } or [ ]`
 	}
-	p.add(line, "%s; %s", syntax.GetMessage(), mend)
+	p.add(line, "%s; %s", syntax.GetMessage(), fix)
 }
 
 // admit counts a value, and reports whether the file is still within its bounds.

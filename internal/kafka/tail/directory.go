@@ -111,7 +111,7 @@ func (r *Reader) adopt(metadata wire.Metadata) (same bool, failure error) {
 func checkTopic(name string, t wire.Topic) error {
 	switch {
 	case errors.Is(t.Err, kafka.UnknownTopicOrPartition):
-		return fmt.Errorf("topic %q does not exist: create it, or mend its name", name)
+		return fmt.Errorf("topic %q does not exist: create it, or fix its name", name)
 	case t.Err != nil:
 		return fmt.Errorf("topic %q: %w", name, t.Err)
 	case len(t.Leaders) == 0:

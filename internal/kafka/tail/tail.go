@@ -157,7 +157,7 @@ func (r *Reader) Run(ctx context.Context) error {
 	}
 }
 
-// step checks the fetchers' proof against the cluster, then mends the fetchers.
+// step checks the fetchers' proof against the cluster, then fixes the fetchers.
 //
 // The order matters. The proof is taken first and the partition list after it,
 // so that a partition added, or a topic replaced, before the proof's time cannot
