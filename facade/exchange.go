@@ -121,7 +121,7 @@ func (x *exchange) requestID() string {
 }
 
 // admit checks the token and the rate limit. A bad token counts against its address.
-func (x *exchange) admit() *compose.Error {
+func (x *exchange) admit() *problem.Error {
 	mode := config.AuthNone
 	if x.route != nil {
 		mode = x.route.endpoint.Auth
@@ -129,14 +129,14 @@ func (x *exchange) admit() *compose.Error {
 	refused := x.authenticate(mode)
 	if x.limiter != nil {
 		if wait := x.limiter.Take(x.caller()); wait > 0 {
-			return &compose.Error{Status: http.StatusTooManyRequests, Detail: "You have sent too many requests.", RetryAfter: wait}
+			return &problem.Error{Status: http.StatusTooManyRequests, Detail: "You have sent too many requests.", RetryAfter: wait}
 		}
 	}
 	return refused
 }
 
 // authenticate follows RFC 6750 §3. Even where a token is optional, a bad one is refused.
-func (x *exchange) authenticate(mode config.AuthMode) *compose.Error {
+func (x *exchange) authenticate(mode config.AuthMode) *problem.Error {
 	if mode == config.AuthNone {
 		return nil
 	}
@@ -145,14 +145,14 @@ func (x *exchange) authenticate(mode config.AuthMode) *compose.Error {
 		return nil
 	}
 	if !ok {
-		return &compose.Error{Status: http.StatusUnauthorized, Detail: "This needs a bearer token.", Challenge: "Bearer"}
+		return &problem.Error{Status: http.StatusUnauthorized, Detail: "This needs a bearer token.", Challenge: "Bearer"}
 	}
 	identity, err := x.verifier.Verify(token, x.request.Now)
 	if errors.Is(err, auth.ErrUnavailable) {
-		return &compose.Error{Status: http.StatusServiceUnavailable, Detail: "The token cannot be checked just now.", RetryAfter: time.Second}
+		return &problem.Error{Status: http.StatusServiceUnavailable, Detail: "The token cannot be checked just now.", RetryAfter: time.Second}
 	}
 	if err != nil {
-		return &compose.Error{Status: http.StatusUnauthorized, Detail: "The " + err.Error() + ".", Challenge: `Bearer error="invalid_token"`}
+		return &problem.Error{Status: http.StatusUnauthorized, Detail: "The " + err.Error() + ".", Challenge: `Bearer error="invalid_token"`}
 	}
 	x.identity, x.request.Claims = identity, identity
 	return nil
@@ -179,7 +179,7 @@ func (x *exchange) count(outcome metrics.Outcome) {
 }
 
 // fail answers with a problem document.
-func (x *exchange) fail(err *compose.Error) {
+func (x *exchange) fail(err *problem.Error) {
 	switch {
 	case err.Status < 500:
 		x.count(metrics.Refused)

@@ -55,7 +55,7 @@ func TestMaxAgeBoundsAForgottenNotification(t *testing.T) {
 	scene.Eventually(t, "max_age passes", func() bool { return p.Get("/p/1").Body == `"new"` })
 }
 
-func TestTheAuditMendsAndCountsAnUnannouncedChange(t *testing.T) {
+func TestTheAuditFixesAndCountsAnUnannouncedChange(t *testing.T) {
 	origin, p := stage(t, "notifications: {max_lag: 20ms}\n"+apiConfig(notified+", audit: 10ms", item))
 	origin.JSON("/p/1", `"old"`)
 	p.Get("/p/1").Shows(`"old"`)

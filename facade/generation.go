@@ -11,6 +11,7 @@ import (
 	"github.com/portico-bff/portico/facade/compose"
 	"github.com/portico-bff/portico/facade/config"
 	"github.com/portico-bff/portico/facade/metrics"
+	"github.com/portico-bff/portico/facade/setup"
 	"github.com/portico-bff/portico/facade/throttle"
 	"github.com/portico-bff/portico/facade/writes"
 	"github.com/portico-bff/portico/upstreams"
@@ -41,7 +42,7 @@ func (f *Facade) newGeneration(c *config.Config, previous *generation) (*generat
 		previous = &generation{config: &config.Config{}}
 	}
 	set, err := upstreams.NewSet(upstreams.SetOptions{
-		Upstreams: c.UpstreamOptions(), Cache: f.cache, MaxBody: int64(c.Limits.Body), MaxInFlight: int64(c.Limits.InFlight),
+		Upstreams: setup.Upstreams(c), Cache: f.cache, MaxBody: int64(c.Limits.Body), MaxInFlight: int64(c.Limits.InFlight),
 		Logger: f.logger, Observe: f.metrics.Called,
 	}, previous.set)
 	if err != nil {

@@ -6,7 +6,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/portico-bff/portico/facade/compose"
+	"github.com/portico-bff/portico/facade/coding"
 )
 
 // nextWeighted splits off the first member of a header such as "gzip;q=0.5, br"
@@ -51,36 +51,36 @@ func acceptable(accept string) (json, stream bool) {
 }
 
 // chooseEncoding reads Accept-Encoding for a body of that size (RFC 9110 §12.5.3).
-func chooseEncoding(header string, size int) (chosen compose.Encoding, ok bool) {
+func chooseEncoding(header string, size int) (chosen coding.Coding, ok bool) {
 	if header == "" {
-		return compose.Identity, true
+		return coding.Identity, true
 	}
 	const unnamed = -1
-	weights, others := [...]float64{compose.Identity: unnamed, compose.Gzip: unnamed, compose.Brotli: unnamed, compose.Zstd: unnamed}, float64(unnamed)
+	weights, others := [...]float64{coding.Identity: unnamed, coding.Gzip: unnamed, coding.Brotli: unnamed, coding.Zstd: unnamed}, float64(unnamed)
 	for header != "" {
 		name, weight, rest := nextWeighted(header)
 		header = rest
 		if name == "*" {
 			others = weight
 		}
-		for e, known := range [...]string{compose.Identity: "identity", compose.Gzip: "gzip", compose.Brotli: "br", compose.Zstd: "zstd"} {
+		for e, known := range [...]string{coding.Identity: "identity", coding.Gzip: "gzip", coding.Brotli: "br", coding.Zstd: "zstd"} {
 			if strings.EqualFold(name, known) {
 				weights[e] = weight
 			}
 		}
 	}
-	plain := weights[compose.Identity] > 0 || weights[compose.Identity] == unnamed && others != 0
-	if plain && size < compose.MinCompressed {
-		return compose.Identity, true
+	plain := weights[coding.Identity] > 0 || weights[coding.Identity] == unnamed && others != 0
+	if plain && size < coding.MinSize {
+		return coding.Identity, true
 	}
 	best := 0.0
 	for e, weight := range weights {
 		// A wildcard gets gzip, the one that every client can really read.
-		if weight == unnamed && compose.Encoding(e) == compose.Gzip {
+		if weight == unnamed && coding.Coding(e) == coding.Gzip {
 			weight = others
 		}
 		if weight > 0 && weight >= best {
-			chosen, best = compose.Encoding(e), weight
+			chosen, best = coding.Coding(e), weight
 		}
 	}
 	return chosen, best > 0 || plain

@@ -9,9 +9,11 @@ import (
 	"github.com/gofiber/fiber/v2/utils"
 
 	"github.com/portico-bff/portico/cache"
+	"github.com/portico-bff/portico/facade/coding"
 	"github.com/portico-bff/portico/facade/compose"
 	"github.com/portico-bff/portico/facade/metrics"
 	"github.com/portico-bff/portico/facade/socket"
+	"github.com/portico-bff/portico/internal/problem"
 )
 
 // Cache-Status values (RFC 9211).
@@ -26,7 +28,7 @@ const (
 func (x *exchange) servePage() {
 	wantsJSON, wantsStream := acceptable(x.header(fiber.HeaderAccept))
 	if wantsStream = wantsStream && x.route.endpoint.Live; !wantsJSON && !wantsStream {
-		x.fail(&compose.Error{Status: http.StatusNotAcceptable, Detail: "This page is application/json, which Accept rules out."})
+		x.fail(&problem.Error{Status: http.StatusNotAcceptable, Detail: "This page is application/json, which Accept rules out."})
 		return
 	}
 	wantsStream = wantsStream && x.method == http.MethodGet
@@ -42,7 +44,7 @@ func (x *exchange) servePage() {
 	}
 }
 
-func (x *exchange) findPage() (page *compose.Page, cacheStatus string, err *compose.Error) {
+func (x *exchange) findPage() (page *compose.Page, cacheStatus string, err *problem.Error) {
 	plan := x.route.plan
 	page, fresh := plan.Lookup(&x.request)
 	cacheStatus, outcome := statusHit, metrics.Hit
@@ -74,7 +76,7 @@ func (x *exchange) findPage() (page *compose.Page, cacheStatus string, err *comp
 func (x *exchange) sendPage(page *compose.Page, cacheStatus string) (taken bool) {
 	encoding, ok := chooseEncoding(x.header(fiber.HeaderAcceptEncoding), len(page.Body))
 	if !ok {
-		x.fail(&compose.Error{Status: http.StatusNotAcceptable, Detail: "Accept-Encoding rules out zstd, br, gzip and identity."})
+		x.fail(&problem.Error{Status: http.StatusNotAcceptable, Detail: "Accept-Encoding rules out zstd, br, gzip and identity."})
 		return false
 	}
 	var age time.Duration
@@ -100,14 +102,14 @@ func (x *exchange) sendPage(page *compose.Page, cacheStatus string) (taken bool)
 
 	response := x.ctx.Response()
 	if required := x.header(fiber.HeaderIfMatch); required != "" && !listsTag(required, etag, false) {
-		x.fail(&compose.Error{Status: http.StatusPreconditionFailed, Detail: "The page no longer has the tag in If-Match."})
+		x.fail(&problem.Error{Status: http.StatusPreconditionFailed, Detail: "The page no longer has the tag in If-Match."})
 		return false
 	}
 	if page.Partial == 0 && listsTag(x.header(fiber.HeaderIfNoneMatch), etag, true) {
 		response.SetStatusCode(http.StatusNotModified)
 		return false
 	}
-	if encoding != compose.Identity {
+	if encoding != coding.Identity {
 		response.Header.SetContentEncoding(encoding.String())
 	}
 	response.Header.SetContentType(fiber.MIMEApplicationJSON)

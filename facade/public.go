@@ -11,8 +11,8 @@ import (
 	"github.com/valyala/fasthttp"
 
 	"github.com/portico-bff/portico/cache"
-	"github.com/portico-bff/portico/facade/compose"
 	"github.com/portico-bff/portico/facade/config"
+	"github.com/portico-bff/portico/internal/problem"
 )
 
 const (
@@ -58,7 +58,7 @@ func (f *Facade) handle(c *fiber.Ctx) error {
 		if cause := recover(); cause != nil {
 			f.logger.Error("panic", "cause", fmt.Sprint(cause), "request_id", x.requestID(), "stack", string(debug.Stack()))
 			c.Response().Reset()
-			x.fail(&compose.Error{Status: http.StatusInternalServerError, Detail: "Portico failed; its log has the cause."})
+			x.fail(&problem.Error{Status: http.StatusInternalServerError, Detail: "Portico failed; its log has the cause."})
 		}
 	}()
 
@@ -86,9 +86,9 @@ func (x *exchange) serveUnrouted() {
 	}
 	endpoints := x.answering()
 	if len(endpoints) == 0 {
-		x.fail(&compose.Error{Status: http.StatusNotFound, Detail: "No endpoint has this path; GET / lists them."})
+		x.fail(&problem.Error{Status: http.StatusNotFound, Detail: "No endpoint has this path; GET / lists them."})
 		return
 	}
 	x.ctx.Set(fiber.HeaderAllow, allow(endpoints))
-	x.fail(&compose.Error{Status: http.StatusMethodNotAllowed, Detail: "This path takes " + allow(endpoints) + "."})
+	x.fail(&problem.Error{Status: http.StatusMethodNotAllowed, Detail: "This path takes " + allow(endpoints) + "."})
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/portico-bff/portico/cache"
 	"github.com/portico-bff/portico/facade/compose"
 	"github.com/portico-bff/portico/facade/live"
+	"github.com/portico-bff/portico/internal/problem"
 )
 
 // streams counts the connections taken over from Fiber, which a drain must wait for itself.
@@ -45,7 +46,7 @@ func (s *streams) wait() {
 func (x *exchange) serveStream(first *compose.Page) {
 	f := x.facade
 	if f.hub.Listeners() >= int64(x.config.Limits.Streams) {
-		x.fail(&compose.Error{Status: http.StatusServiceUnavailable, Detail: "Too many streams are open.", RetryAfter: 5 * time.Second})
+		x.fail(&problem.Error{Status: http.StatusServiceUnavailable, Detail: "Too many streams are open.", RetryAfter: 5 * time.Second})
 		return
 	}
 	response := &x.ctx.Response().Header
@@ -62,7 +63,7 @@ func (x *exchange) serveStream(first *compose.Page) {
 	path, query := strings.Clone(x.path), strings.Clone(x.request.Query)
 	stream := &live.Stream{
 		LastID:  strings.Clone(x.header("Last-Event-Id")),
-		Resolve: func() (live.Subject, *compose.Error) { return replay.resolveStream(f, headers, path, query) },
+		Resolve: func() (live.Subject, *problem.Error) { return replay.resolveStream(f, headers, path, query) },
 	}
 	// If the config has just been replaced, this subject says so at once.
 	subject := live.Subject{Plan: x.route.plan, Changed: x.replaced}
@@ -93,11 +94,11 @@ func (x *exchange) serveStream(first *compose.Page) {
 }
 
 // resolveStream admits a stream's request again, under the config now in force.
-func (x *exchange) resolveStream(f *Facade, headers *fasthttp.RequestHeader, path, query string) (live.Subject, *compose.Error) {
+func (x *exchange) resolveStream(f *Facade, headers *fasthttp.RequestHeader, path, query string) (live.Subject, *problem.Error) {
 	x.begin(f, headers, http.MethodGet, path, query)
 	x.request.Now, x.request.Tracer = cache.Now(), nil
 	if x.route == nil || !x.route.endpoint.Live {
-		return live.Subject{}, &compose.Error{Status: http.StatusGone, Detail: "This page is no longer live."}
+		return live.Subject{}, &problem.Error{Status: http.StatusGone, Detail: "This page is no longer live."}
 	}
 	return live.Subject{Plan: x.route.plan, Request: &x.request, Changed: x.replaced}, x.authenticate(x.route.endpoint.Auth)
 }

@@ -10,10 +10,12 @@ import (
 	"github.com/gofiber/fiber/v2"
 	"github.com/valyala/fasthttp"
 
+	"github.com/portico-bff/portico/facade/coding"
 	"github.com/portico-bff/portico/facade/compose"
 	"github.com/portico-bff/portico/facade/config"
 	"github.com/portico-bff/portico/facade/metrics"
 	"github.com/portico-bff/portico/facade/writes"
+	"github.com/portico-bff/portico/internal/problem"
 )
 
 // addWrites makes g the generation that writes and jobs use, and routes the jobs' URL.
@@ -73,7 +75,7 @@ func (x *exchange) shown() (shown writes.Shown) {
 		return shown
 	}
 	page, _, err := read.findPage()
-	for encoding := compose.Identity; err == nil && encoding <= compose.Zstd; encoding++ {
+	for encoding := coding.Identity; err == nil && encoding <= coding.Zstd; encoding++ {
 		if listsTag(required, page.ETag(encoding), false) {
 			shown.Target, shown.ETag = page.Source()
 		}
@@ -82,7 +84,7 @@ func (x *exchange) shown() (shown writes.Shown) {
 }
 
 func (x *exchange) serveJob() {
-	var badToken *compose.Error
+	var badToken *problem.Error
 	if x.verifier != nil && x.identity == nil {
 		badToken = x.authenticate(config.AuthOptional)
 	}
@@ -121,7 +123,7 @@ func (x *exchange) respond(r writes.Response) {
 		x.ctx.Set(name, value)
 	}
 	if r.Detail != "" {
-		x.fail(&compose.Error{Status: r.Status, Detail: r.Detail, Upstream: r.Upstream})
+		x.fail(&problem.Error{Status: r.Status, Detail: r.Detail, Upstream: r.Upstream})
 		return
 	}
 	x.count(metrics.Written)

@@ -1,10 +1,8 @@
 package upstreams
 
 import (
-	"crypto/tls"
 	"log/slog"
 	"net/url"
-	"strings"
 	"time"
 
 	"github.com/portico-bff/portico/cache"
@@ -44,17 +42,7 @@ type Options struct {
 	// Shared lets its private answers be kept for everyone.
 	Shared bool
 
-	// Timeout bounds the wait for a free slot, and then the call with its retries.
-	Timeout            time.Duration
-	Concurrency, Queue int
-	Retries            int
-	// Hedge is when a slow GET is sent a second time; zero for never.
-	Hedge time.Duration
-	// The breaker opens for BreakerPause once BreakerFailures of the latest
-	// calls, five in six of them, have failed. Zero failures turns it off.
-	BreakerFailures int
-	BreakerPause    time.Duration
-	TLS             *tls.Config
+	CallOptions
 }
 
 // Rule says that an event whose path matches When also evicts other paths.
@@ -78,22 +66,4 @@ type SetOptions struct {
 	Logger               *slog.Logger
 	// Observe is told of each finished call. Status is zero if none came.
 	Observe func(upstream string, status int, took time.Duration)
-}
-
-// LooksLikeCredential reports whether a header's name suggests that it proves
-// who the caller is.
-func LooksLikeCredential(header string) bool {
-	name := strings.ToLower(header)
-	if name == "user-agent" {
-		return false
-	}
-	for _, word := range []string{
-		"auth", "token", "key", "cookie", "session", "secret", "pass", "credential",
-		"jwt", "bearer", "signature", "assertion", "ticket", "identity", "user", "cert",
-	} {
-		if strings.Contains(name, word) {
-			return true
-		}
-	}
-	return false
 }

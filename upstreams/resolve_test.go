@@ -8,6 +8,7 @@ import (
 
 	"github.com/portico-bff/portico/cache"
 	"github.com/portico-bff/portico/facade/config"
+	"github.com/portico-bff/portico/facade/setup"
 	"github.com/portico-bff/portico/internal/uri"
 	"github.com/portico-bff/portico/upstreams"
 )
@@ -22,7 +23,7 @@ endpoints: {GET /a: {get: "shop:/a"}}`), nil)
 	if err != nil {
 		t.Fatal(err)
 	}
-	set, err := upstreams.NewSet(upstreams.SetOptions{Upstreams: c.UpstreamOptions(), Cache: cache.New(cache.Options{})}, nil)
+	set, err := upstreams.NewSet(upstreams.SetOptions{Upstreams: setup.Upstreams(c), Cache: cache.New(cache.Options{})}, nil)
 	if err != nil {
 		t.Fatal(err)
 	}

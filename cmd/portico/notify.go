@@ -10,6 +10,7 @@ import (
 
 	"github.com/portico-bff/portico/bus"
 	"github.com/portico-bff/portico/facade/config"
+	"github.com/portico-bff/portico/facade/setup"
 	"github.com/portico-bff/portico/upstreams"
 )
 
@@ -63,12 +64,12 @@ func (n notifyCommand) publisher() (*bus.Publisher, error) {
 		if err != nil {
 			return nil, err
 		}
-		if set, err := upstreams.NewSet(upstreams.SetOptions{Upstreams: c.UpstreamOptions()}, nil); err == nil && len(c.Upstreams) > 0 && !set.Covers(n.URL) {
+		if set, err := upstreams.NewSet(upstreams.SetOptions{Upstreams: setup.Upstreams(c)}, nil); err == nil && len(c.Upstreams) > 0 && !set.Covers(n.URL) {
 			// Other applications may be listening, so it is still sent.
 			fmt.Fprintf(os.Stderr, "warning: the URL is under no upstream's url or aliases in %s, so it evicts nothing there\n", n.Config)
 		}
 		if kafka := c.Notifications.Kafka; kafka != nil && kafka.PublishTopic() != "" {
-			return bus.NewKafkaPublisher(kafka.Cluster(), kafka.PublishTopic()), nil
+			return bus.NewKafkaPublisher(setup.Cluster(kafka), kafka.PublishTopic()), nil
 		}
 		n.Admin, n.Token = string(c.Admin.Listen), c.Admin.Token
 	}

@@ -15,6 +15,7 @@ import (
 	"github.com/portico-bff/portico/cache"
 	"github.com/portico-bff/portico/facade"
 	"github.com/portico-bff/portico/facade/config"
+	"github.com/portico-bff/portico/facade/setup"
 	"github.com/portico-bff/portico/fixtures/demo"
 )
 
@@ -102,7 +103,7 @@ func (b busCommand) Run(ctx context.Context) error {
 	kafka := c.Notifications.Kafka
 	return server.Run(ctx, server.Options{
 		Listener: listener, TLS: c.Bus.TLS.Config(), RootToken: c.Bus.RootToken, FormerRootToken: c.Bus.FormerRootToken,
-		Callbacks: c.Bus.Allowed, CallbackTLS: c.Bus.CallbackTLS.Config(), Cluster: kafka.Cluster(), Topic: kafka.PublishTopic(),
+		Callbacks: c.Bus.Allowed, CallbackTLS: c.Bus.CallbackTLS.Config(), Cluster: setup.Cluster(kafka), Topic: kafka.PublishTopic(),
 	})
 }
 

@@ -16,6 +16,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/portico-bff/portico/facade/config"
+	"github.com/portico-bff/portico/internal/problem"
 	"github.com/portico-bff/portico/upstreams"
 )
 
@@ -45,7 +46,7 @@ type build struct {
 	batches map[batchKey][]want
 }
 
-func (p *Plan) newBuild(r *Request) (*build, *Error) {
+func (p *Plan) newBuild(r *Request) (*build, *problem.Error) {
 	variables, err := Bind(p.Endpoint, r)
 	if err != nil {
 		return nil, err
@@ -63,7 +64,7 @@ func (p *Plan) newBuild(r *Request) (*build, *Error) {
 
 // Build makes the page for r and keeps it if it may. outdated is what Lookup
 // returned, or nil. asked reports whether an upstream had to answer.
-func (p *Plan) Build(r *Request, outdated *Page) (page *Page, asked bool, err *Error) {
+func (p *Plan) Build(r *Request, outdated *Page) (page *Page, asked bool, err *problem.Error) {
 	b, err := p.newBuild(r)
 	if err != nil {
 		return nil, false, err
@@ -88,7 +89,7 @@ func (p *Plan) Build(r *Request, outdated *Page) (page *Page, asked bool, err *E
 }
 
 // gather settles every hole of the page.
-func (b *build) gather() (*fragment, *slot, *Error) {
+func (b *build) gather() (*fragment, *slot, *problem.Error) {
 	root, err := b.rootFragment()
 	if err != nil {
 		return nil, nil, err
@@ -110,14 +111,14 @@ func (b *build) gather() (*fragment, *slot, *Error) {
 		b.waiting.Add(-1)
 	}
 	b.scratch.used = len(b.scratch.slots) - len(w.spare)
-	err, _ = errors.AsType[*Error](failed)
+	err, _ = errors.AsType[*problem.Error](failed)
 	return root, top, err
 }
 
-func (b *build) rootFragment() (*fragment, *Error) {
+func (b *build) rootFragment() (*fragment, *problem.Error) {
 	root := b.plan.root
 	if fields, _ := b.variables.Lookup(config.FieldsParameter); b.plan.Endpoint.Narrowable() && !isEmpty(fields) {
-		var err *Error
+		var err *problem.Error
 		if root, err = b.plan.narrow(strings.Join(fields, ",")); err != nil {
 			return nil, err
 		}
@@ -131,9 +132,9 @@ func (b *build) rootFragment() (*fragment, *Error) {
 			return nil, badRequest("%s", h.failure.Detail)
 		case h.kind != nothing || h.node != root || root.Optional || len(b.plan.Endpoint.Claims) == 0:
 		case b.request.Claims == nil:
-			return nil, &Error{Status: http.StatusUnauthorized, Detail: "This page needs a bearer token.", Challenge: "Bearer"}
+			return nil, &problem.Error{Status: http.StatusUnauthorized, Detail: "This page needs a bearer token.", Challenge: "Bearer"}
 		default:
-			return nil, &Error{Status: http.StatusForbidden, Detail: "The token lacks a claim that this page needs: " + strings.Join(b.plan.Endpoint.Claims, ", ") + "."}
+			return nil, &problem.Error{Status: http.StatusForbidden, Detail: "The token lacks a claim that this page needs: " + strings.Join(b.plan.Endpoint.Claims, ", ") + "."}
 		}
 	}
 	return f, nil

@@ -5,36 +5,25 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/portico-bff/portico/internal/problem"
 	"github.com/portico-bff/portico/upstreams"
 )
 
-// Error is why there is no page. All of it is fit to show to the client.
-type Error struct {
-	Status   int
-	Detail   string
-	Upstream string
-	// Challenge is the WWW-Authenticate header for a 401.
-	Challenge  string
-	RetryAfter time.Duration
+func badRequest(format string, args ...any) *problem.Error {
+	return &problem.Error{Status: http.StatusBadRequest, Detail: fmt.Sprintf(format, args...)}
 }
 
-func (e *Error) Error() string { return e.Detail }
-
-func badRequest(format string, args ...any) *Error {
-	return &Error{Status: http.StatusBadRequest, Detail: fmt.Sprintf(format, args...)}
+func tooMuch(format string, args ...any) *problem.Error {
+	return &problem.Error{Status: http.StatusBadGateway, Detail: fmt.Sprintf(format, args...)}
 }
 
-func tooMuch(format string, args ...any) *Error {
-	return &Error{Status: http.StatusBadGateway, Detail: fmt.Sprintf(format, args...)}
-}
-
-func overloaded(detail string) *Error {
-	return &Error{Status: http.StatusServiceUnavailable, Detail: detail, RetryAfter: time.Second}
+func overloaded(detail string) *problem.Error {
+	return &problem.Error{Status: http.StatusServiceUnavailable, Detail: detail, RetryAfter: time.Second}
 }
 
 // pageError picks the status for the failure of h, which no optional node absorbed.
-func (b *build) pageError(h *hole, failure *upstreams.Failure) *Error {
-	err := &Error{
+func (b *build) pageError(h *hole, failure *upstreams.Failure) *problem.Error {
+	err := &problem.Error{
 		Status: failure.Gateway(), Upstream: failure.Upstream,
 		Detail: fmt.Sprintf("The upstream %s failed: %s.", failure.Upstream, failure.Detail),
 	}

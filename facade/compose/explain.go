@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/portico-bff/portico/cache"
+	"github.com/portico-bff/portico/internal/problem"
 	"github.com/portico-bff/portico/upstreams"
 )
 
@@ -67,7 +68,7 @@ func (p *Plan) Explain(r *Request) *Explanation {
 	return e
 }
 
-func (p *Plan) explain(r *Request, e *Explanation) (*Page, *Error) {
+func (p *Plan) explain(r *Request, e *Explanation) (*Page, *problem.Error) {
 	b, err := p.newBuild(r)
 	if err != nil {
 		return nil, err

@@ -9,6 +9,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/portico-bff/portico/facade/config"
+	"github.com/portico-bff/portico/internal/problem"
 )
 
 const (
@@ -21,7 +22,7 @@ const (
 type selection map[string]selection
 
 // narrow returns the root for a ?fields= value such as items.name,items.photo.url.
-func (p *Plan) narrow(fields string) (*node, *Error) {
+func (p *Plan) narrow(fields string) (*node, *problem.Error) {
 	if root, ok := p.narrowed.Get(fields); ok {
 		return root, nil
 	}

@@ -11,6 +11,7 @@ import (
 	"github.com/cespare/xxhash/v2"
 
 	"github.com/portico-bff/portico/cache"
+	"github.com/portico-bff/portico/facade/coding"
 	"github.com/portico-bff/portico/facade/config"
 	"github.com/portico-bff/portico/upstreams"
 )
@@ -45,7 +46,7 @@ type Page struct {
 	shortKey [32]byte
 	lender   *scratch
 
-	encoded [encodingCount]encoded
+	encoded [coding.Count]encoded
 
 	// parts are the links that it was built from.
 	parts                   []*hole
@@ -150,12 +151,12 @@ func (p *Page) Source() (target upstreams.Target, etag string) {
 }
 
 // ETag returns the strong tag of the page in an encoding.
-func (p *Page) ETag(e Encoding) string { return string(p.AppendETag(nil, e)) }
+func (p *Page) ETag(e coding.Coding) string { return string(p.AppendETag(nil, e)) }
 
 // AppendETag is ETag without the allocation.
-func (p *Page) AppendETag(text []byte, e Encoding) []byte {
+func (p *Page) AppendETag(text []byte, e coding.Coding) []byte {
 	text = append(append(text, '"'), p.tag[:]...)
-	if e != Identity {
+	if e != coding.Identity {
 		text = append(append(text, '-'), e.String()...)
 	}
 	return append(text, '"')

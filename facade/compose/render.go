@@ -11,6 +11,7 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"github.com/portico-bff/portico/cache"
+	"github.com/portico-bff/portico/internal/problem"
 	"github.com/portico-bff/portico/upstreams"
 )
 
@@ -43,7 +44,7 @@ type failed struct {
 }
 
 // render makes the page. One that is lent lives in the build's scratch.
-func (b *build) render(root *fragment, top *slot, lend bool) (*Page, *Error) {
+func (b *build) render(root *fragment, top *slot, lend bool) (*Page, *problem.Error) {
 	page := &b.scratch.page
 	if lend {
 		page.lender = b.scratch

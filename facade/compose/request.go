@@ -14,6 +14,7 @@ import (
 
 	"github.com/portico-bff/portico/cache"
 	"github.com/portico-bff/portico/facade/config"
+	"github.com/portico-bff/portico/internal/problem"
 	"github.com/portico-bff/portico/internal/uri"
 )
 
@@ -138,7 +139,7 @@ func (v Variables) index(name string) int {
 }
 
 // Bind decodes and checks the variables that e takes from r.
-func Bind(e *config.Endpoint, r *Request) (Variables, *Error) {
+func Bind(e *config.Endpoint, r *Request) (Variables, *problem.Error) {
 	all := make(Variables, 0, len(e.Parameters)+len(r.Path)+len(e.Claims)+1)
 	for _, p := range e.Parameters {
 		all = append(all, variable{name: p.Name})

@@ -5,8 +5,6 @@ import (
 	"errors"
 	"strings"
 
-	"github.com/portico-bff/portico/bus/cluster"
-	"github.com/portico-bff/portico/internal/webhook"
 	"github.com/portico-bff/portico/subscriber"
 )
 
@@ -24,16 +22,6 @@ type Kafka struct {
 	Topics  []Topic    `yaml:"topics" required:"true" doc:"the topics to read, such as [changes]; Portico publishes to the first that has no url"`
 	TLS     *ClientTLS `yaml:"tls" doc:"true, or a private authority or a client certificate"`
 	SASL    *SASL      `yaml:"sasl" doc:"how to sign in"`
-
-	cluster cluster.Options
-}
-
-// SASL is a Kafka account.
-type SASL struct {
-	written
-	Mechanism string `yaml:"mechanism" required:"true" doc:"plain, scram-sha-256 or scram-sha-512"`
-	User      string `yaml:"user" required:"true" doc:"the user name"`
-	Password  string `yaml:"password" required:"true" doc:"the password, such as ${KAFKA_PASSWORD}"`
 }
 
 // Topic is a name alone, or with a way to turn its records into events.
@@ -51,23 +39,6 @@ func (t *Topic) fromScalar(text string) error {
 	}
 	return nil
 }
-
-// Bus is the HTTP bus.
-type Bus struct {
-	written
-	Listen          Address    `yaml:"listen" default:"127.0.0.1:8082" doc:"where publishers and subscribers connect"`
-	RootToken       string     `yaml:"root_token" required:"true" doc:"the token that manages the others, such as ${BUS_ROOT_TOKEN}"`
-	FormerRootToken string     `yaml:"former_root_token" doc:"the previous root token, for one start-up after it changes"`
-	Callbacks       []string   `yaml:"callbacks" doc:"the URL prefixes that may be called"`
-	TLS             *ServerTLS `yaml:"tls" doc:"serve over HTTPS"`
-	CallbackTLS     *ClientTLS `yaml:"callback_tls" doc:"a private authority or a client certificate for callbacks"`
-
-	// Allowed is Callbacks, parsed.
-	Allowed webhook.AllowList
-}
-
-// Cluster returns how to reach the brokers.
-func (f *Kafka) Cluster() cluster.Options { return f.cluster }
 
 // PublishTopic returns the first topic that carries Portico's own events, or "".
 func (f *Kafka) PublishTopic() string {
@@ -91,13 +62,7 @@ func (n *Notifications) check(k *checker) {
 		k.add(f.line(""), "kafka needs at least one broker and one topic")
 	}
 	f.TLS.load(k)
-	f.cluster = cluster.Options{Brokers: Strings(f.Brokers), TLS: f.TLS.Config()}
-	if f.SASL != nil {
-		var err error
-		if f.cluster.SASL, err = cluster.Mechanism(f.SASL.Mechanism, f.SASL.User, f.SASL.Password); err != nil {
-			k.add(f.SASL.line("mechanism"), "%v", err)
-		}
-	}
+	f.SASL.check(k)
 	for _, topic := range f.Topics {
 		topic.check(k)
 	}
@@ -155,23 +120,4 @@ func (k *checker) needsPublishing(line int, what string) {
 	if f := k.config.Notifications.Kafka; f != nil && f.PublishTopic() == "" {
 		k.add(line, "%s publishes events, but every topic has a url; add one without, such as changes", what)
 	}
-}
-
-func (b *Bus) check(k *checker) {
-	if b == nil {
-		return
-	}
-	if k.config.Notifications.Kafka == nil {
-		k.add(b.line(""), "the bus keeps everything in Kafka; add notifications.kafka")
-	}
-	k.needsPublishing(b.line(""), "the bus")
-	if b.RootToken == "" {
-		k.add(b.line("root_token"), "root_token must not be empty")
-	}
-	var err error
-	if b.Allowed, err = webhook.ParseAllowList(b.Callbacks); err != nil {
-		k.add(b.line("callbacks"), "%v", err)
-	}
-	b.TLS.load(k)
-	b.CallbackTLS.load(k)
 }

@@ -3,14 +3,18 @@ package config
 import (
 	"regexp"
 	"slices"
+	"strings"
 
 	"golang.org/x/net/http/httpguts"
 
 	"github.com/portico-bff/portico/internal/uri"
-	"github.com/portico-bff/portico/upstreams"
 )
 
-const maxUpstreams = 1000
+const (
+	maxUpstreams = 1000
+	// maxForwarded is how many different headers a config may forward: a page has one bit for each.
+	maxForwarded = 64
+)
 
 // Upstream is one service.
 type Upstream struct {
@@ -29,32 +33,26 @@ type Upstream struct {
 	Credentials  []HeaderName     `yaml:"credentials" doc:"forwarded headers that prove who the caller is, besides those whose names say so"`
 	Headers      Ordered[string]  `yaml:"headers" doc:"headers that are always sent, such as a service token"`
 	Shared       bool             `yaml:"shared" doc:"its private answers may be kept for everyone"`
-	Idempotent   bool             `yaml:"idempotency_keys" doc:"it honours Idempotency-Key, so a keyed POST or PATCH may be sent again"`
-	Timeout      Duration         `yaml:"timeout" default:"1s" doc:"the time for one call, retries included"`
-	Concurrency  int              `yaml:"concurrency" default:"64" doc:"calls at once"`
-	Queue        int              `yaml:"queue" default:"2048" doc:"calls that may wait for their turn"`
-	Retries      int              `yaml:"retries" default:"1" doc:"further attempts at an idempotent call"`
-	Hedge        Duration         `yaml:"hedge" doc:"send a GET a second time when it has taken this long"`
-	Breaker      Breaker          `yaml:"breaker" doc:"when to stop calling it"`
-	TLS          *ClientTLS       `yaml:"tls" doc:"a private authority or a client certificate"`
+	Calls
 
-	options upstreams.Options
+	// CallerCredentials are all the forwarded headers that prove who the caller is.
+	CallerCredentials []string
+	// Rules is Evicts, parsed.
+	Rules []EvictionRule
 }
 
-// Breaker says when an upstream is left alone.
-type Breaker struct {
-	written
-	Failures int      `yaml:"failures" default:"25" doc:"it opens when this many of the latest calls, five in six of them, have failed; 0 for never"`
-	Pause    Duration `yaml:"pause" default:"1s" doc:"the time until a trial call"`
+// EvictionRule says that an event whose path matches When also evicts other paths.
+type EvictionRule struct {
+	When *uri.Pattern
+	Then []Place
 }
 
-// UpstreamOptions returns the upstreams in the form that package upstreams takes.
-func (c *Config) UpstreamOptions() []upstreams.Options {
-	all := make([]upstreams.Options, len(c.Upstreams))
-	for i := range c.Upstreams {
-		all[i] = c.Upstreams[i].Value.options
+// Fingerprint differs whenever a setting does, or a file that one names.
+func (u *Upstream) Fingerprint() string {
+	if u.TLS != nil {
+		return u.source.String() + u.TLS.digest
 	}
-	return all
+	return u.source.String()
 }
 
 var upstreamName = regexp.MustCompile(`^[\w.-]{1,64}$`)
@@ -90,36 +88,17 @@ func (c *Config) checkUpstreams(k *checker) {
 			forwarded[name] = true
 		}
 	}
-	if len(forwarded) > upstreams.MaxForwarded {
-		k.add(c.line("upstreams"), "the upstreams forward more than %d different headers", upstreams.MaxForwarded)
+	if len(forwarded) > maxForwarded {
+		k.add(c.line("upstreams"), "the upstreams forward more than %d different headers", maxForwarded)
 	}
 }
 
 func (u *Upstream) check(k *checker, name string) {
-	k.positive(u.written, map[string]int64{
-		"max_age": int64(u.MaxAge.Duration), "timeout": int64(u.Timeout.Duration), "concurrency": int64(u.Concurrency),
-	})
-	k.positive(u.Breaker.written, map[string]int64{"pause": int64(u.Breaker.Pause.Duration)})
+	k.positive(u.written, map[string]int64{"max_age": int64(u.MaxAge.Duration)})
+	u.checkCalls(k)
 	k.forwardable(u.written, u.Forward)
-	if u.TLS.load(k); u.TLS != nil && u.URL.Scheme != "https" {
-		k.add(u.line("tls"), "tls has no effect on an http URL; write https:// in url")
-	}
 	if u.Preload && !u.Notified {
 		k.add(u.line("preload"), "preload needs notified: true")
-	}
-	u.options = upstreams.Options{
-		Name: name, URL: u.URL.URL, Fingerprint: u.source.String(),
-		Notified: u.Notified, MaxAge: u.MaxAge.Duration, Settle: u.Settle.Duration,
-		Refresh: u.Refresh || u.Preload, Preload: u.Preload, Audit: u.Audit.Duration, StaleIfError: u.StaleIfError.Duration,
-		Forward: Strings(u.Forward), Shared: u.Shared, Headers: map[string]string{},
-		Timeout: u.Timeout.Duration, Concurrency: u.Concurrency, Queue: u.Queue, Retries: u.Retries, Hedge: u.Hedge.Duration,
-		BreakerFailures: u.Breaker.Failures, BreakerPause: u.Breaker.Pause.Duration, TLS: u.TLS.Config(),
-	}
-	if u.TLS != nil {
-		u.options.Fingerprint += u.TLS.digest
-	}
-	for _, alias := range u.Aliases {
-		u.options.Aliases = append(u.options.Aliases, alias.URL)
 	}
 	u.checkHeaders(k)
 	u.checkEvicts(k, name)
@@ -132,10 +111,10 @@ func (u *Upstream) checkHeaders(k *checker) {
 		}
 	}
 	for _, name := range u.Forward {
-		if !slices.Contains(u.Credentials, name) && !upstreams.LooksLikeCredential(string(name)) {
+		if !slices.Contains(u.Credentials, name) && !looksLikeCredential(string(name)) {
 			continue
 		}
-		u.options.Credentials = append(u.options.Credentials, string(name))
+		u.CallerCredentials = append(u.CallerCredentials, string(name))
 		if u.Shared {
 			k.add(u.line("shared"), "shared cannot stand beside the forwarded credential %s; remove one of them", name)
 		}
@@ -152,7 +131,6 @@ func (u *Upstream) checkHeaders(k *checker) {
 		case name != "Host" && slices.Contains(unforwardable, name):
 			k.add(header.Line, "Portico sets %s itself; remove it", name)
 		}
-		u.options.Headers[string(name)] = header.Value
 	}
 }
 
@@ -163,7 +141,7 @@ func (u *Upstream) checkEvicts(k *checker, own string) {
 			k.add(rule.Line, "%v", err)
 			continue
 		}
-		compiled := upstreams.Rule{When: when}
+		compiled := EvictionRule{When: when}
 		for _, place := range rule.Value {
 			if place.Upstream == "" {
 				place.Upstream = own
@@ -174,9 +152,9 @@ func (u *Upstream) checkEvicts(k *checker, own string) {
 					k.add(rule.Line, "{%s} is not in %s, so nothing can fill it", v.Name, rule.Name)
 				}
 			}
-			compiled.Then = append(compiled.Then, upstreams.Place(place))
+			compiled.Then = append(compiled.Then, place)
 		}
-		u.options.Evicts = append(u.options.Evicts, compiled)
+		u.Rules = append(u.Rules, compiled)
 	}
 }
 
@@ -193,4 +171,22 @@ func (k *checker) knownUpstream(line int, place Place) {
 	} else {
 		k.add(line, "there is no upstream %q; %s", place.Upstream, suggest(place.Upstream, names))
 	}
+}
+
+// looksLikeCredential reports whether a header's name suggests that it proves
+// who the caller is.
+func looksLikeCredential(header string) bool {
+	name := strings.ToLower(header)
+	if name == "user-agent" {
+		return false
+	}
+	for _, word := range []string{
+		"auth", "token", "key", "cookie", "session", "secret", "pass", "credential",
+		"jwt", "bearer", "signature", "assertion", "ticket", "identity", "user", "cert",
+	} {
+		if strings.Contains(name, word) {
+			return true
+		}
+	}
+	return false
 }

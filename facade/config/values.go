@@ -17,7 +17,6 @@ import (
 	"golang.org/x/net/http/httpguts"
 
 	"github.com/portico-bff/portico/internal/uri"
-	"github.com/portico-bff/portico/upstreams"
 )
 
 // Duration is written as 250ms, 2s or 1h.
@@ -124,7 +123,10 @@ func (t *Template) UnmarshalText(text []byte) (err error) {
 }
 
 // Place is written as upstream:/template. Only evicts may leave the upstream out.
-type Place upstreams.Place
+type Place struct {
+	Upstream string
+	Template *uri.Template
+}
 
 // UnmarshalText implements encoding.TextUnmarshaler.
 func (p *Place) UnmarshalText(text []byte) (err error) {

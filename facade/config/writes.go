@@ -11,7 +11,6 @@ import (
 	"time"
 
 	"github.com/portico-bff/portico/internal/uri"
-	"github.com/portico-bff/portico/upstreams"
 )
 
 const (
@@ -205,7 +204,7 @@ func (s *Step) complete(k *checker, e *Endpoint) {
 	s.Forward = slices.DeleteFunc(s.Forward, func(name HeaderName) bool { return slices.Contains(ownWriteHeaders, name) })
 	s.Repeatable = u.Idempotent || s.Send.Method == http.MethodPut || s.Send.Method == http.MethodDelete
 	for _, name := range s.Forward {
-		if upstreams.LooksLikeCredential(string(name)) || slices.Contains(u.Credentials, name) {
+		if looksLikeCredential(string(name)) || slices.Contains(u.Credentials, name) {
 			e.Credentials = append(e.Credentials, string(name))
 		}
 	}

@@ -14,6 +14,7 @@ import (
 
 	"github.com/portico-bff/portico/cache"
 	"github.com/portico-bff/portico/facade/compose"
+	"github.com/portico-bff/portico/internal/problem"
 )
 
 // tick is how often pages are checked, and so how long a burst has to merge.
@@ -94,7 +95,7 @@ func (h *Hub) watch(plan *compose.Plan, page *compose.Page) (outdated <-chan str
 
 type rebuilt struct {
 	page     *compose.Page
-	err      *compose.Error
+	err      *problem.Error
 	audience string
 	began    cache.Instant
 }
@@ -102,7 +103,7 @@ type rebuilt struct {
 // current returns the page for r. Listeners that look alike wait for one
 // build, and each takes it only if it is theirs to see, and cannot be older than
 // the page that they got at since.
-func (h *Hub) current(plan *compose.Plan, r *compose.Request, since cache.Instant) (*compose.Page, *compose.Error) {
+func (h *Hub) current(plan *compose.Plan, r *compose.Request, since cache.Instant) (*compose.Page, *problem.Error) {
 	r.Now = cache.Now()
 	if page, fresh := plan.Lookup(r); fresh {
 		return page, nil

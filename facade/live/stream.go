@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/portico-bff/portico/cache"
+	"github.com/portico-bff/portico/facade/coding"
 	"github.com/portico-bff/portico/facade/compose"
 	"github.com/portico-bff/portico/internal/problem"
 )
@@ -33,7 +34,7 @@ type Stream struct {
 	Conn net.Conn
 	// Resolve is asked before each rebuild, so that a new config or a withdrawn
 	// key takes effect.
-	Resolve func() (Subject, *compose.Error)
+	Resolve func() (Subject, *problem.Error)
 	// LastID is the id of the event that the listener has, if any.
 	LastID string
 
@@ -53,7 +54,7 @@ func (h *Hub) Serve(ctx context.Context, s *Stream, subject Subject, first *comp
 
 	s.wroteAt = time.Now()
 	page, pause := first, tick
-	var failure *compose.Error
+	var failure *problem.Error
 	for {
 		before, got := s.LastID, cache.Now()
 		if s.send(page, failure) != nil || failure != nil && failure.Status < 500 {
@@ -104,7 +105,7 @@ func (s *Stream) wait(ctx context.Context, cancel func(), subject Subject, outda
 }
 
 // send writes an event, unless the listener has it already. Pages hold no line breaks.
-func (s *Stream) send(page *compose.Page, failure *compose.Error) error {
+func (s *Stream) send(page *compose.Page, failure *problem.Error) error {
 	if failure != nil {
 		if s.troubled && failure.Status >= 500 {
 			return nil
@@ -115,7 +116,7 @@ func (s *Stream) send(page *compose.Page, failure *compose.Error) error {
 		document.Upstream = failure.Upstream
 		return s.write([]byte("event: problem\nid:\ndata: "), document.JSON(), []byte("\n\n"))
 	}
-	id := page.ETag(compose.Identity)
+	id := page.ETag(coding.Identity)
 	if strings.Trim(id, `"`) == strings.Trim(s.LastID, `"`) {
 		return nil
 	}

@@ -8,7 +8,7 @@ import (
 	"github.com/portico-bff/portico/facade/config"
 )
 
-func TestAMistakenConfigIsToldHowToMendIt(t *testing.T) {
+func TestAMistakenConfigIsToldHowToFixIt(t *testing.T) {
 	steps := func(list string) string { return "POST /w: {steps: [" + list + "]}" }
 	for _, c := range []struct{ sections, endpoint, says string }{
 		{withKafka, twoSteps, `add jobs: {secret: "${JOBS_SECRET}"}`},

@@ -17,6 +17,7 @@ import (
 
 	"github.com/portico-bff/portico/bus"
 	"github.com/portico-bff/portico/facade/config"
+	"github.com/portico-bff/portico/facade/setup"
 	"github.com/portico-bff/portico/facade/writes/ledger"
 	"github.com/portico-bff/portico/internal/pause"
 	"github.com/portico-bff/portico/upstreams"
@@ -85,7 +86,7 @@ func New(c *config.Config, o Options) *Service {
 		},
 	}
 	if s.durable {
-		options.Cluster = new(c.Notifications.Kafka.Cluster())
+		options.Cluster = new(setup.Cluster(c.Notifications.Kafka))
 	}
 	s.ledger = ledger.New(options)
 	s.metrics = newMeters(o.Registry, s)

@@ -13,9 +13,10 @@ import (
 	"sync"
 	"time"
 
+	"github.com/segmentio/kafka-go"
+
 	"github.com/portico-bff/portico/bus/cluster"
 	"github.com/portico-bff/portico/internal/pause"
-	"github.com/segmentio/kafka-go"
 )
 
 const (

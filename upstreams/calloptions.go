@@ -1,0 +1,21 @@
+package upstreams
+
+import (
+	"crypto/tls"
+	"time"
+)
+
+// CallOptions say how an upstream is called.
+type CallOptions struct {
+	// Timeout bounds the wait for a free slot, and then the call with its retries.
+	Timeout            time.Duration
+	Concurrency, Queue int
+	Retries            int
+	// Hedge is when a slow GET is sent a second time; zero for never.
+	Hedge time.Duration
+	// The breaker opens for BreakerPause once BreakerFailures of the latest
+	// calls, five in six of them, have failed. Zero failures turns it off.
+	BreakerFailures int
+	BreakerPause    time.Duration
+	TLS             *tls.Config
+}
