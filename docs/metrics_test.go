@@ -9,6 +9,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/portico-bff/portico/fixtures/poll"
 	"github.com/portico-bff/portico/fixtures/scene"
 )
 
@@ -35,7 +36,7 @@ endpoints:
 	p.Get("/a").Is(200)
 	p.Do(t.Context(), "PUT", "/a", "{}").Is(200)
 	var metrics string
-	scene.Eventually(t, "the job is counted", func() bool {
+	poll.Eventually(t, "the job is counted", func() bool {
 		metrics = p.Get(p.AdminURL + "/metrics").Is(200).Body
 		return strings.Contains(metrics, "portico_jobs_total")
 	})

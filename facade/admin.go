@@ -11,7 +11,6 @@ import (
 	"github.com/gofiber/fiber/v2/middleware/recover"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
-	"github.com/portico-bff/portico/bus"
 	"github.com/portico-bff/portico/facade/compose"
 	"github.com/portico-bff/portico/facade/console"
 	"github.com/portico-bff/portico/internal/problem"
@@ -62,28 +61,11 @@ func (f *Facade) serveReady(c *fiber.Ctx) error {
 
 func (f *Facade) serveEvents(c *fiber.Ctx) error {
 	// The raw body: Body would inflate a compressed one without limit.
-	events, err := bus.ParseEvents(c.Request().Body())
-	if err != nil {
-		return sendProblem(c, problem.New(http.StatusBadRequest, err.Error()))
-	}
-	if f.subscriber != nil && f.publisher == nil {
-		return sendProblem(c, problem.New(http.StatusConflict, "Every Kafka topic has a url, so none can carry this to the other replicas; add one without."))
-	}
-	if c.Get(bus.GapHeader) != "" {
-		f.logger.Warn("the bus reports lost events, so everything is evicted")
-		f.cache.Purge()
-	}
-	for i, event := range events {
-		f.apply(event)
-		if c.Get(bus.DeliveryHeader) != "" {
-			// A bus on the same Kafka topic would deliver it again, for ever.
-			events[i].Topic = ""
+	if err := f.Receive(c.GetReqHeaders(), c.Request().Body()); err != nil {
+		if err.RetryAfter > 0 {
+			c.Set(fiber.HeaderRetryAfter, "1")
 		}
-	}
-	if err := f.publish(events...); err != nil {
-		f.logger.Warn("events were applied here but not published", "error", err)
-		c.Set(fiber.HeaderRetryAfter, "1")
-		return sendProblem(c, problem.New(http.StatusServiceUnavailable, "Kafka did not acknowledge the events, so only this replica has applied them; send them again."))
+		return sendProblem(c, problem.New(err.Status, err.Detail))
 	}
 	return c.SendStatus(http.StatusNoContent)
 }

@@ -9,6 +9,7 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/portico-bff/portico/fixtures/poll"
 	"github.com/portico-bff/portico/fixtures/scene"
 )
 
@@ -211,7 +212,7 @@ func TestADrainFinishesTheRequestsInFlight(t *testing.T) {
 	var stopping sync.WaitGroup
 	stopping.Go(p.Stop)
 	defer stopping.Wait()
-	scene.Eventually(t, "it says that it is not ready", func() bool { return p.Get(p.AdminURL+"/readyz").Status == 503 })
+	poll.Eventually(t, "it says that it is not ready", func() bool { return p.Get(p.AdminURL+"/readyz").Status == 503 })
 	hold.Release()
 	inFlight().Shows(`{"items":[{"v":1,"photo":null}]}`)
 }

@@ -13,7 +13,7 @@ import (
 	"github.com/andybalholm/brotli"
 	"github.com/klauspost/compress/zstd"
 
-	"github.com/portico-bff/portico/fixtures/scene"
+	"github.com/portico-bff/portico/fixtures/poll"
 )
 
 func httpDate(offset time.Duration) string {
@@ -103,7 +103,7 @@ func TestStaleWhileRevalidate(t *testing.T) {
 	p.Get("/p/1").Shows(`1`).Has("Portico-Stale", "true")
 	hold.Await()
 	hold.Release()
-	scene.Eventually(t, "the revalidation lands", func() bool { return p.Get("/p/1").Body == `2` })
+	poll.Eventually(t, "the revalidation lands", func() bool { return p.Get("/p/1").Body == `2` })
 
 	origin.JSON("/p/1", `3`, rule)
 	p.Notify("update", origin.URL+"/p/1")

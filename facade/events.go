@@ -2,6 +2,8 @@ package facade
 
 import (
 	"context"
+	"fmt"
+	"net/http"
 	"strings"
 	"sync"
 	"time"
@@ -10,7 +12,11 @@ import (
 
 	"github.com/portico-bff/portico/bus"
 	"github.com/portico-bff/portico/cache"
+	"github.com/portico-bff/portico/facade/config"
 	"github.com/portico-bff/portico/facade/metrics"
+	"github.com/portico-bff/portico/facade/setup"
+	"github.com/portico-bff/portico/internal/problem"
+	"github.com/portico-bff/portico/subscriber"
 	"github.com/portico-bff/portico/upstreams"
 )
 
@@ -83,4 +89,50 @@ func (l *eventLog) report() metrics.Events {
 		events.Latest = append(events.Latest, l.ring[(n-1)%keptEvents])
 	}
 	return events
+}
+
+// Receive applies and publishes the events that were posted to the admin port.
+func (f *Facade) Receive(header http.Header, body []byte) *problem.Error {
+	events, err := bus.ParseEvents(body)
+	if err != nil {
+		return &problem.Error{Status: http.StatusBadRequest, Detail: err.Error()}
+	}
+	if f.subscriber != nil && f.publisher == nil {
+		return &problem.Error{Status: http.StatusConflict, Detail: "Every Kafka topic has a url, so none can carry this to the other replicas; add one without."}
+	}
+	if header.Get(bus.GapHeader) != "" {
+		f.logger.Warn("the bus reports lost events, so everything is evicted")
+		f.cache.Purge()
+	}
+	for i, event := range events {
+		f.apply(event)
+		if header.Get(bus.DeliveryHeader) != "" {
+			// A bus on the same Kafka topic would deliver it again, for ever.
+			events[i].Topic = ""
+		}
+	}
+	if err := f.publish(events...); err != nil {
+		f.logger.Warn("events were applied here but not published", "error", err)
+		return &problem.Error{Status: http.StatusServiceUnavailable, Detail: "Kafka did not acknowledge the events, so only this replica has applied them; send them again.", RetryAfter: time.Second}
+	}
+	return nil
+}
+
+// subscribe prepares to read and write Kafka, if the config has it.
+func (f *Facade) subscribe(c *config.Config) error {
+	kafka := c.Notifications.Kafka
+	if kafka == nil {
+		return nil
+	}
+	var err error
+	f.subscriber, err = subscriber.New(subscriber.Options{
+		Cluster: setup.Cluster(kafka), Topics: kafka.Subscription(), MaxLag: c.Notifications.MaxLag.Duration, Logger: f.logger,
+	}, evictor{f.cache, f})
+	if err != nil {
+		return fmt.Errorf("subscribe: %w", err)
+	}
+	if topic := kafka.PublishTopic(); topic != "" {
+		f.publisher = bus.NewKafkaPublisher(setup.Cluster(kafka), topic)
+	}
+	return nil
 }

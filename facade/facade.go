@@ -23,7 +23,6 @@ import (
 	"github.com/portico-bff/portico/facade/config"
 	"github.com/portico-bff/portico/facade/live"
 	"github.com/portico-bff/portico/facade/metrics"
-	"github.com/portico-bff/portico/facade/setup"
 	"github.com/portico-bff/portico/facade/writes"
 	"github.com/portico-bff/portico/subscriber"
 	"github.com/portico-bff/portico/upstreams"
@@ -81,17 +80,8 @@ func New(c *config.Config, options Options) (*Facade, error) {
 	}
 	f.draining, f.drain = context.WithCancel(context.Background())
 	f.metrics = metrics.New(f.Status)
-	if kafka != nil {
-		var err error
-		f.subscriber, err = subscriber.New(subscriber.Options{
-			Cluster: setup.Cluster(kafka), Topics: kafka.Subscription(), MaxLag: c.Notifications.MaxLag.Duration, Logger: f.logger,
-		}, evictor{f.cache, f})
-		if err != nil {
-			return nil, fmt.Errorf("subscribe: %w", err)
-		}
-		if topic := kafka.PublishTopic(); topic != "" {
-			f.publisher = bus.NewKafkaPublisher(setup.Cluster(kafka), topic)
-		}
+	if err := f.subscribe(c); err != nil {
+		return nil, err
 	}
 	f.writes = writes.New(c, writes.Options{Publisher: f.publisher, Registry: f.metrics.Registry, Logger: f.logger})
 	first, err := f.newGeneration(c, nil)

@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/portico-bff/portico/fixtures/poll"
 	"github.com/portico-bff/portico/fixtures/scene"
 )
 
@@ -137,7 +138,7 @@ func TestRetriesHaveABudget(t *testing.T) {
 	for _, hold := range firsts {
 		hold.Release()
 	}
-	scene.Eventually(t, "most calls give up unretried", func() bool { return p.Status().Upstreams[0].Active <= links/2 })
+	poll.Eventually(t, "most calls give up unretried", func() bool { return p.Status().Upstreams[0].Active <= links/2 })
 	for _, hold := range retries {
 		hold.Release()
 	}
@@ -180,14 +181,14 @@ func TestNoOptionalPartWaitsForTheBreakersTrialCall(t *testing.T) {
 	origin.Status("/photos/x", 500)
 	p.Get("/photos/x").Is(502)
 	trials := []*scene.Hold{origin.Hold("/photos/1"), origin.Hold("/photos/2")}
-	scene.Eventually(t, "a trial call hangs", func() bool {
+	poll.Eventually(t, "a trial call hangs", func() bool {
 		p.Get("/list").Has("Portico-Partial", "2")
 		return p.Status().Upstreams[1].Active == 1
 	})
 	for _, trial := range trials {
 		trial.Release()
 	}
-	scene.Eventually(t, "the page is whole", func() bool { return p.Get("/list").Body == `{"items":[{"photo":1},{"photo":2}]}` })
+	poll.Eventually(t, "the page is whole", func() bool { return p.Get("/list").Body == `{"items":[{"photo":1},{"photo":2}]}` })
 }
 
 func TestWhatDoesNotFitIsShedAndHitsGoOn(t *testing.T) {
@@ -201,7 +202,7 @@ func TestWhatDoesNotFitIsShedAndHitsGoOn(t *testing.T) {
 		first := p.Begin("/p/1")
 		holds[0].Await()
 		second := p.Begin("/p/2")
-		scene.Eventually(t, "both calls are in", func() bool { u := p.Status().Upstreams[0]; return u.Active+u.Waiting == 2 })
+		poll.Eventually(t, "both calls are in", func() bool { u := p.Status().Upstreams[0]; return u.Active+u.Waiting == 2 })
 
 		p.Get("/p/3").Is(503).Has("Retry-After", "1")
 		p.Get("/p/0").Is(200)

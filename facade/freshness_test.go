@@ -11,6 +11,7 @@ import (
 	"github.com/portico-bff/portico/bus"
 	"github.com/portico-bff/portico/bus/cluster"
 	"github.com/portico-bff/portico/fixtures/broker"
+	"github.com/portico-bff/portico/fixtures/poll"
 	"github.com/portico-bff/portico/fixtures/process"
 	"github.com/portico-bff/portico/fixtures/scene"
 	"github.com/portico-bff/portico/internal/kafka/tail"
@@ -19,7 +20,7 @@ import (
 // awaitCalls returns once the origin has had n more calls.
 func awaitCalls(t *testing.T, origin *scene.Origin, n int) (calls []scene.Call) {
 	t.Helper()
-	scene.Eventually(t, "the origin is called", func() bool {
+	poll.Eventually(t, "the origin is called", func() bool {
 		calls = append(calls, origin.Calls()...)
 		return len(calls) >= n
 	})
@@ -29,7 +30,7 @@ func awaitCalls(t *testing.T, origin *scene.Origin, n int) (calls []scene.Call) 
 // awaitIdle returns once no call is in flight.
 func awaitIdle(t *testing.T, p *scene.Portico) {
 	t.Helper()
-	scene.Eventually(t, "no call is in flight", func() bool { return p.Status().Upstreams[0].Active == 0 })
+	poll.Eventually(t, "no call is in flight", func() bool { return p.Status().Upstreams[0].Active == 0 })
 }
 
 func TestWhatIsFetchedWhileAChangeSettlesIsFetchedAgain(t *testing.T) {
@@ -38,13 +39,13 @@ func TestWhatIsFetchedWhileAChangeSettlesIsFetchedAgain(t *testing.T) {
 	origin.JSON("/p/0", `0`)
 	p.Get("/p/0")
 	origin.JSON("/p/0", `1`)
-	scene.Eventually(t, "the start-up has settled", func() bool { return p.Get("/p/0").Body == `1` })
+	poll.Eventually(t, "the start-up has settled", func() bool { return p.Get("/p/0").Body == `1` })
 
 	origin.JSON("/p/1", `"lagging"`)
 	p.Notify("update", origin.URL+"/p/1")
 	p.Get("/p/1").Shows(`"lagging"`)
 	origin.JSON("/p/1", `"caught up"`)
-	scene.Eventually(t, "the lagging copy expires", func() bool { return p.Get("/p/1").Body == `"caught up"` })
+	poll.Eventually(t, "the lagging copy expires", func() bool { return p.Get("/p/1").Body == `"caught up"` })
 }
 
 func TestMaxAgeBoundsAForgottenNotification(t *testing.T) {
@@ -52,19 +53,19 @@ func TestMaxAgeBoundsAForgottenNotification(t *testing.T) {
 	origin.JSON("/p/1", `"old"`, "Cache-Control: max-age=3600")
 	p.Get("/p/1").Shows(`"old"`)
 	origin.JSON("/p/1", `"new"`)
-	scene.Eventually(t, "max_age passes", func() bool { return p.Get("/p/1").Body == `"new"` })
+	poll.Eventually(t, "max_age passes", func() bool { return p.Get("/p/1").Body == `"new"` })
 }
 
 func TestTheAuditFixesAndCountsAnUnannouncedChange(t *testing.T) {
 	origin, p := stage(t, "notifications: {max_lag: 20ms}\n"+apiConfig(notified+", audit: 10ms", item))
 	origin.JSON("/p/1", `"old"`)
 	p.Get("/p/1").Shows(`"old"`)
-	scene.Eventually(t, "a check is made", func() bool { return p.Status().Upstreams[0].Audited > 0 })
+	poll.Eventually(t, "a check is made", func() bool { return p.Status().Upstreams[0].Audited > 0 })
 	if missed := p.Status().Upstreams[0].Missed; missed != 0 {
 		t.Fatalf("%d findings with nothing changed", missed)
 	}
 	origin.JSON("/p/1", `"new"`)
-	scene.Eventually(t, "the audit finds it", func() bool { return len(p.Status().Findings) > 0 })
+	poll.Eventually(t, "the audit finds it", func() bool { return len(p.Status().Findings) > 0 })
 	p.Get("/p/1").Shows(`"new"`)
 	p.Get(p.AdminURL + "/metrics").Says(`portico_audit_missed_total{upstream="api"} 1`)
 }
@@ -180,7 +181,7 @@ func TestEveryReplicaHearsOfAnEventPostedToOne(t *testing.T) {
 	origin.JSON("/p/1", `1`)
 	replicas[0].Notify("update", origin.URL+"/p/1")
 	replicas[0].Get("/p/1").Shows(`1`)
-	scene.Eventually(t, "the other replica has the event", func() bool { return replicas[1].Status().Events.Applied == 1 })
+	poll.Eventually(t, "the other replica has the event", func() bool { return replicas[1].Status().Events.Applied == 1 })
 	replicas[1].Get("/p/1").Shows(`1`)
 
 	// What a bus delivers goes on to the other replicas without its topic, or the bus would deliver it again.
@@ -202,7 +203,7 @@ func TestEveryReplicaHearsOfAnEventPostedToOne(t *testing.T) {
 	if err := publisher.Updated(t.Context(), "", origin.URL+"/p/1"); err != nil {
 		t.Fatal(err)
 	}
-	scene.Eventually(t, "the record is counted", func() bool { return replicas[1].Status().Events.Skipped == 1 })
+	poll.Eventually(t, "the record is counted", func() bool { return replicas[1].Status().Events.Skipped == 1 })
 }
 
 func TestWithTheBrokerDownItStaysReadyAndRight(t *testing.T) {
@@ -215,7 +216,7 @@ func TestWithTheBrokerDownItStaysReadyAndRight(t *testing.T) {
 	origin.JSON("/p/1", `"old"`, "Cache-Control: max-age=3600")
 	p.Get("/p/1").Shows(`"old"`)
 	origin.JSON("/p/1", `"new"`, "Cache-Control: max-age=3600")
-	scene.Eventually(t, "max_lag passes", func() bool { return p.Get("/p/1").Body == `"new"` })
+	poll.Eventually(t, "max_lag passes", func() bool { return p.Get("/p/1").Body == `"new"` })
 
 	if ready := p.Get(p.AdminURL + "/readyz").Is(200).Says(`"lease":false`); ready.At("problem").Str == "" {
 		t.Errorf("/readyz does not say why: %s", ready.Body)

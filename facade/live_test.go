@@ -14,6 +14,7 @@ import (
 	"github.com/golang-jwt/jwt/v5"
 
 	"github.com/portico-bff/portico/fixtures/broker"
+	"github.com/portico-bff/portico/fixtures/poll"
 	"github.com/portico-bff/portico/fixtures/scene"
 )
 
@@ -92,7 +93,7 @@ func TestAStreamSendsEachDifferentPageOnce(t *testing.T) {
 	resumed.hears(`2`)
 
 	resumed.conn.Close()
-	scene.Eventually(t, "the listener is forgotten", func() bool { return other.Status().Listeners == 0 })
+	poll.Eventually(t, "the listener is forgotten", func() bool { return other.Status().Listeners == 0 })
 }
 
 func TestAStreamTellsOfTroubleAndOfItsEnd(t *testing.T) {

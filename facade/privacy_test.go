@@ -15,6 +15,7 @@ import (
 	"github.com/golang-jwt/jwt/v5"
 
 	"github.com/portico-bff/portico/fixtures/identity"
+	"github.com/portico-bff/portico/fixtures/poll"
 	"github.com/portico-bff/portico/fixtures/scene"
 	"github.com/portico-bff/portico/fixtures/shop"
 )
@@ -241,7 +242,7 @@ func TestTokens(t *testing.T) {
 
 	brief := sign.with(jwt.MapClaims{"exp": time.Now().Unix() + 2})
 	p.Get("/p/1", brief).Is(200)
-	scene.Eventually(t, "a remembered token expires", func() bool { return p.Get("/p/1", brief).Status == 401 })
+	poll.Eventually(t, "a remembered token expires", func() bool { return p.Get("/p/1", brief).Status == 401 })
 	origin.Expect("/p/1")
 }
 

@@ -18,6 +18,7 @@ import (
 	"time"
 
 	"github.com/portico-bff/portico/fixtures/broker"
+	"github.com/portico-bff/portico/fixtures/poll"
 	"github.com/portico-bff/portico/fixtures/scene"
 )
 
@@ -159,7 +160,7 @@ func TestASilentHTTP2ConnectionIsReplaced(t *testing.T) {
 	}
 	p := scene.Start(t, apiConfig("timeout: 500ms, tls: {ca: '${CA}'}", item), scene.Env{"API": origin.URL, "CA": authority})
 	answers := func() bool { return p.Get("/p/1").Body == `"HTTP/2.0"` }
-	scene.Eventually(t, "it answers", answers)
+	poll.Eventually(t, "it answers", answers)
 	listener.era.Add(1)
-	scene.Eventually(t, "it answers on a new connection", answers)
+	poll.Eventually(t, "it answers on a new connection", answers)
 }

@@ -22,6 +22,8 @@ type Batch struct {
 	// At is the path to the array in the answer, and Key to an element's id.
 	At, Key string
 	Max     int
+	// Many makes an id's document the array of all the elements that match it.
+	Many bool
 	// Resource is an element's own path, if the config gives it.
 	Resource *uri.Template
 }

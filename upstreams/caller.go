@@ -75,7 +75,8 @@ func (c Caller) variant(u *Upstream) variant {
 }
 
 // Name is unique, within its upstream, to a target as this caller sees it.
-func (c Caller) Name(t Target) string {
+func (c Caller) Name(read Read) string {
+	t := read.Target
 	if t.Upstream.Varies == 0 && t.Owner == "" {
 		return t.Path
 	}

@@ -37,8 +37,8 @@ type Document struct {
 	// Private and NoStore are rules that pass to the pages built on it.
 	Private, NoStore bool
 	Revalidated      bool
-	// Alone is set if it may serve only the request that it was fetched for.
-	Alone bool
+	// Unshareable is set if it may serve only the request that it was fetched for.
+	Unshareable bool
 
 	rules rules
 	// auditable is set if its key is enough to fetch it again.
@@ -137,11 +137,11 @@ func (s *Set) seal(d *Document, req request, key cache.Key, watch *cache.Watch, 
 
 	if d.Unkept = d.rules.forbids(req); d.Unkept != "" {
 		watch.Void()
-		d.Alone = true
+		d.Unshareable = true
 	}
 	d.Validity = watch.Validity
 	switch {
-	case d.Alone:
+	case d.Unshareable:
 		s.cache.Remove(key)
 	case superseded || d.Validity.Revoked():
 		d.Unkept = "a notification overtook the fetch"

@@ -56,10 +56,10 @@ type Pending struct {
 	run func(*cache.Fill[outcome])
 }
 
-// Fetch gets target for a request that started at now, from the cache if it can.
+// Fetch makes a read for a request that started at now, from the cache if it can.
 // It does not block. ctx lends its values to the call, but not its deadline.
-func (s *Set) Fetch(ctx context.Context, caller Caller, target Target, now cache.Instant) *Pending {
-	req := request{target, caller.variant(target.Upstream)}
+func (s *Set) Fetch(ctx context.Context, caller Caller, read Read, now cache.Instant) *Pending {
+	req := request{read.Target, caller.variant(read.Upstream)}
 	p := &Pending{set: s, req: req, key: req.cacheKey(), now: now, suspect: req.Path}
 	p.kin = p.key
 	p.run = func(fill *cache.Fill[outcome]) { s.fill(context.WithoutCancel(ctx), req, p.key, fill, true) }
@@ -117,11 +117,11 @@ func (p *Pending) Wait(ctx context.Context) Result {
 			return p.asked(p.failed(p.req.Upstream.late()))
 		}
 		o := p.fill.Value()
-		p.set.unshared.set(p.kin, o.document != nil && o.document.Alone)
+		p.set.unshared.set(p.kin, o.document != nil && o.document.Unshareable)
 		switch {
 		case o.failure != nil:
 			return p.asked(p.failed(o.failure))
-		case !p.led && o.document.Alone:
+		case !p.led && o.document.Unshareable:
 			// It was fetched for someone else, and may be theirs alone.
 			p.fill, p.led = p.set.fills.Alone(p.key), true
 		case !p.led && o.doubtful(p.now) && !rejoined:
@@ -199,7 +199,7 @@ func (s *Set) fill(ctx context.Context, req request, key cache.Key, fill *cache.
 	}
 	d.auditable = u.Notified && !req.personal()
 	s.seal(d, req, key, watch, initialAge(r.header), fill.Superseded())
-	if u.Refresh && !req.personal() && !d.Alone {
+	if u.Refresh && !req.personal() && !d.Unshareable {
 		watch.Remember(key)
 	}
 	fill.Finish(fetched(d, watch))
@@ -238,8 +238,8 @@ func (s *Set) get(ctx context.Context, req request, old *Document, suspect strin
 }
 
 // Kept returns the document if the cache can answer a request that started at now.
-func (s *Set) Kept(caller Caller, target Target, now cache.Instant) *Document {
-	p := Pending{set: s, key: cache.Key{Space: target.Upstream.space, Name: caller.Name(target)}, now: now}
+func (s *Set) Kept(caller Caller, read Read, now cache.Instant) *Document {
+	p := Pending{set: s, key: cache.Key{Space: read.Upstream.space, Name: caller.Name(read)}, now: now}
 	p.findFresh()
 	return p.result.Document
 }

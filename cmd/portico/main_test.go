@@ -17,6 +17,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
+	"github.com/portico-bff/portico/fixtures/poll"
 	"github.com/portico-bff/portico/fixtures/process"
 	"github.com/portico-bff/portico/fixtures/scene"
 	"github.com/portico-bff/portico/fixtures/shop"
@@ -89,7 +90,7 @@ func TestTheDemoDoesWhatItPrints(t *testing.T) {
 		t.Fatalf("%d photos in %s", photos, page)
 	}
 	text(fetch("PUT", put[2], put[1]))
-	scene.Eventually(t, "the price changes", func() bool { return gjson.Get(text(fetch("GET", search, "")), "items.0.price").Raw == "12.5" })
+	poll.Eventually(t, "the price changes", func() bool { return gjson.Get(text(fetch("GET", search, "")), "items.0.price").Raw == "12.5" })
 	if calls := must[[]string](t)(products.Requests()); len(calls) != 22 || calls[21] != "GET "+put[4] {
 		t.Errorf("want 20 reads, the write and one more read; got %v", calls)
 	}

@@ -81,7 +81,7 @@ func (p *Plan) keepParts(r *Request, page *Page) {
 	if b, err := p.newBuild(r); err == nil {
 		for _, h := range page.parts {
 			if part := b.keptProjection(h); part != nil && part.small {
-				b.set.Kept(b.caller, h.target, r.Now)
+				b.set.Kept(b.caller, upstreams.Read{Target: h.target}, r.Now)
 			}
 		}
 	}

@@ -8,7 +8,7 @@ import (
 )
 
 func (b *build) projectionKey(h *hole) cache.Key {
-	key := cache.Key{Space: h.node.spaces[h.view].Sub(h.target.Upstream.Index), Name: b.caller.Name(h.target)}
+	key := cache.Key{Space: h.node.spaces[h.view].Sub(h.target.Upstream.Index), Name: b.caller.Name(upstreams.Read{Target: h.target})}
 	if h.node.Find != nil {
 		key.Name = string(appendPart(nil, h.seeks())) + key.Name
 	}
@@ -39,7 +39,7 @@ func (b *build) usable(part *projection) bool {
 func (b *build) project(h *hole, d *upstreams.Document, step *Step) *projection {
 	part := &projection{
 		version: d.Version, sent: d.Sent, born: d.Born, status: d.Status, redirect: d.Location != "",
-		private: d.Private, noStore: d.NoStore, alone: d.Alone, small: len(d.Body) <= smallDocument,
+		private: d.Private, noStore: d.NoStore, alone: d.Unshareable, small: len(d.Body) <= smallDocument,
 	}
 	if h.node.parent == nil && h.view != more {
 		part.etag = d.ETag()

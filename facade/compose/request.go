@@ -97,8 +97,8 @@ func appendPart[T string | []byte](key []byte, part T) []byte {
 	return append(binary.AppendUvarint(key, uint64(len(part))), part...)
 }
 
-// Likeness is equal for requests that will probably get the same page.
-func (p *Plan) Likeness(r *Request) string {
+// CoalesceKey is equal for requests that will probably get the same page.
+func (p *Plan) CoalesceKey(r *Request) string {
 	return strconv.FormatUint(uint64(p.space), 16) + " " + p.key(r, p.varies.Load()).Name
 }
 

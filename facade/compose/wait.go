@@ -85,7 +85,7 @@ func (b *build) begin(target upstreams.Target) *fetch {
 	defer b.mu.Unlock()
 	f := b.fetches[fetchKey{target: target}]
 	if f == nil {
-		f = &fetch{pending: b.set.Fetch(b.ctx, b.caller, target, b.request.Now)}
+		f = &fetch{pending: b.set.Fetch(b.ctx, b.caller, upstreams.Read{Target: target}, b.request.Now)}
 		b.fetches[fetchKey{target: target}] = f
 	}
 	return f

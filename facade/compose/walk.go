@@ -192,7 +192,7 @@ func (w *walk) visit(h *hole, s *slot, t *trail) error {
 		w.wants = append(w.wants, want{h, s})
 		return nil
 	}
-	if d := w.set.Kept(w.caller, h.target, w.request.Now); d != nil {
+	if d := w.set.Kept(w.caller, upstreams.Read{Target: h.target}, w.request.Now); d != nil {
 		return w.arrive(h, s, t, upstreams.Result{Document: d})
 	}
 	if err := w.startWaiting(); err != nil {

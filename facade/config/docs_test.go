@@ -57,7 +57,7 @@ func TestTheManualHasEveryKeyAndDefault(t *testing.T) {
 }
 
 func TestTheReferenceHasValidExamples(t *testing.T) {
-	examples := regexp.MustCompile("(?s)```yaml\n(.*?)```").FindAllStringSubmatch(readManual(t, "configuration.md"), -1)
+	examples := regexp.MustCompile("(?s)```yaml\n(.*?)```").FindAllStringSubmatch(readManual(t, "configuration.md")+readManual(t, "screens.md"), -1)
 	if len(examples) == 0 {
 		t.Fatal("no example was found")
 	}

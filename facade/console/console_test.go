@@ -7,6 +7,7 @@ import (
 
 	"github.com/portico-bff/portico/fixtures/broker"
 	"github.com/portico-bff/portico/fixtures/browser"
+	"github.com/portico-bff/portico/fixtures/poll"
 	"github.com/portico-bff/portico/fixtures/scene"
 )
 
@@ -130,7 +131,7 @@ func TestTroubleIsShown(t *testing.T) {
 	tab.Await("#upstreams", "failing")
 
 	kafka.Close()
-	scene.Eventually(t, "the breaker opens", func() bool { return p.Get("/items/1").Status != 200 && p.Status().Upstreams[0].Tripped })
+	poll.Eventually(t, "the breaker opens", func() bool { return p.Get("/items/1").Status != 200 && p.Status().Upstreams[0].Tripped })
 	if p.ReloadWith("<b>: 1") == nil {
 		t.Fatal("a bad config was loaded")
 	}

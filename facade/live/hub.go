@@ -109,7 +109,7 @@ func (h *Hub) current(plan *compose.Plan, r *compose.Request, since cache.Instan
 		return page, nil
 	}
 	own := false
-	result, _, _ := h.rebuilds.Do(plan.Likeness(r), func() (any, error) {
+	result, _, _ := h.rebuilds.Do(plan.CoalesceKey(r), func() (any, error) {
 		own = true
 		return build(plan, r), nil
 	})

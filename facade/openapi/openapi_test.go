@@ -13,6 +13,7 @@ import (
 	"github.com/portico-bff/portico/facade/openapi"
 	"github.com/portico-bff/portico/fixtures/broker"
 	"github.com/portico-bff/portico/fixtures/contract"
+	"github.com/portico-bff/portico/fixtures/poll"
 	"github.com/portico-bff/portico/fixtures/scene"
 )
 
@@ -131,7 +132,7 @@ endpoints: {POST /orders: {send: "POST shop:/orders"}}
 `, scene.Env{"KAFKA": kafka.Addrs()[0], "RECEIVER": receiver.URL, "ORIGIN": origin.URL})
 
 	p.Do(t.Context(), "POST", "/orders", "{}", "Callback-Url: "+receiver.URL).Is(202)
-	scene.Eventually(t, "the callback comes", func() bool { return len(bodies) > 0 })
+	poll.Eventually(t, "the callback comes", func() bool { return len(bodies) > 0 })
 	if err := contract.Load(t, []byte(p.Get(openapi.Path).Body)).Component("JobEnded", <-bodies); err != nil {
 		t.Error(err)
 	}

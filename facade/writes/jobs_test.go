@@ -12,6 +12,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
+	"github.com/portico-bff/portico/fixtures/poll"
 	"github.com/portico-bff/portico/fixtures/scene"
 )
 
@@ -195,7 +196,7 @@ func TestACallbackIsSignedAndRetriedByWhicheverReplicaIsLeft(t *testing.T) {
 	first.Stop()
 
 	second := s.start(yaml)
-	scene.Eventually(t, "it is delivered", func() bool { return second.Get(accepted.At("url").Str).At("callback").Str == "delivered" })
+	poll.Eventually(t, "it is delivered", func() bool { return second.Get(accepted.At("url").Str).At("callback").Str == "delivered" })
 	for _, c := range s.api.expect("/hooks/7", 4) {
 		same(t, "signed by both", signedBy(secret, c.Header, c.Body) && signedBy(otherSecret, c.Header, c.Body), true)
 		same(t, "id", c.Header.Get("webhook-id"), accepted.At("id").Str)
@@ -218,7 +219,7 @@ func TestARebalanceRepeatsNoStep(t *testing.T) {
 	s.api.await("/first", jobs)
 
 	second := s.start(yaml)
-	scene.Eventually(t, "the second replica has a share", func() bool {
+	poll.Eventually(t, "the second replica has a share", func() bool {
 		second.post("/both", "{}").Is(201)
 		return strings.Contains(second.Get(second.AdminURL+"/metrics").Body, "portico_jobs_total")
 	})
@@ -246,7 +247,7 @@ func TestAStoppingReplicaFinishesItsStepAndAnotherGoesOn(t *testing.T) {
 	}()
 	// The endpoint is gone from this config, and its upstream has another name.
 	second := s.start(durable + "upstreams: {renamed: {url: '${API}'}}\nendpoints: {POST /other: {send: 'POST renamed:/other'}}\n")
-	scene.Eventually(t, "the first replica has closed its ports", func() bool { return first.Get(first.AdminURL+"/healthz").Status == 0 })
+	poll.Eventually(t, "the first replica has closed its ports", func() bool { return first.Get(first.AdminURL+"/healthz").Status == 0 })
 	release()
 	<-stopped
 	same(t, "history", history(second.ended(url, "succeeded")), "step1 succeeded, step2 succeeded")

@@ -12,6 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/portico-bff/portico/fixtures/broker"
+	"github.com/portico-bff/portico/fixtures/poll"
 	"github.com/portico-bff/portico/fixtures/scene"
 	"github.com/portico-bff/portico/fixtures/shop"
 )
@@ -125,8 +126,8 @@ func TestWithKafkaDownAKeyedWriteGets503AndCanBeSentLater(t *testing.T) {
 	if err := s.kafka.Restart(); err != nil {
 		t.Fatal(err)
 	}
-	scene.Eventually(t, "the write goes through", func() bool { return p.post("/orders", "{}", key).Status == 201 })
-	scene.Eventually(t, "the old key is replayed", func() bool { return late.post("/orders", "{}", "Idempotency-Key: before").Body == `{"n":1}` })
+	poll.Eventually(t, "the write goes through", func() bool { return p.post("/orders", "{}", key).Status == 201 })
+	poll.Eventually(t, "the old key is replayed", func() bool { return late.post("/orders", "{}", "Idempotency-Key: before").Body == `{"n":1}` })
 	s.api.expect("/orders", 2)
 }
 
@@ -141,7 +142,7 @@ func TestAClaimThatWasStoredButNotConfirmedIsReleased(t *testing.T) {
 	p.post("/orders", "{}", key).Is(503)
 	s.api.expect("/orders", 1)
 	gate.BlackHole(false)
-	scene.Eventually(t, "the write goes through", func() bool { return p.post("/orders", "{}", key).Status == 201 })
+	poll.Eventually(t, "the write goes through", func() bool { return p.post("/orders", "{}", key).Status == 201 })
 	s.api.expect("/orders", 2)
 }
 
@@ -149,7 +150,7 @@ func TestAKeyExpires(t *testing.T) {
 	s := newStage(t)
 	p := s.start(apiConfig(withKafka+"jobs: {keep: 1s, secret: "+secret+"}\n", "", order))
 	first := p.submit("/orders", "{}", key)
-	scene.Eventually(t, "the job is forgotten", func() bool { return p.Get(first).Status == 404 })
+	poll.Eventually(t, "the job is forgotten", func() bool { return p.Get(first).Status == 404 })
 	same(t, "the same job", p.submit("/orders", "another body", key) == first, false)
 }
 

@@ -15,6 +15,7 @@ import (
 
 	"github.com/portico-bff/portico/fixtures/apache"
 	"github.com/portico-bff/portico/fixtures/broker"
+	"github.com/portico-bff/portico/fixtures/poll"
 	"github.com/portico-bff/portico/fixtures/process"
 	"github.com/portico-bff/portico/fixtures/scene"
 	"github.com/portico-bff/portico/fixtures/shop"
@@ -67,7 +68,7 @@ func TestWhatAKilledReplicaWasSendingIsUnknownAndNeverSentAgain(t *testing.T) {
 
 	heir := s.start(yaml)
 	var repeat scene.Answer
-	scene.Eventually(t, "the claim's time has passed", func() bool {
+	poll.Eventually(t, "the claim's time has passed", func() bool {
 		repeat = heir.post("/orders", "{}", key)
 		return repeat.Status != http.StatusConflict && repeat.Status != http.StatusServiceUnavailable
 	})

@@ -18,6 +18,7 @@ import (
 	"github.com/portico-bff/portico/bus"
 	"github.com/portico-bff/portico/bus/cluster"
 	"github.com/portico-bff/portico/fixtures/broker"
+	"github.com/portico-bff/portico/fixtures/poll"
 	"github.com/portico-bff/portico/fixtures/scene"
 	"github.com/portico-bff/portico/fixtures/shop"
 	"github.com/portico-bff/portico/internal/kafka/journal"
@@ -104,7 +105,7 @@ func (r replica) submit(path, body string, headers ...string) string {
 // ended waits for a job to end, and fails unless it ends in this state.
 func (r replica) ended(url, state string, headers ...string) (job scene.Answer) {
 	r.t.Helper()
-	scene.Eventually(r.t, "the job ends", func() bool {
+	poll.Eventually(r.t, "the job ends", func() bool {
 		job = r.Get(url, headers...)
 		return job.At("result").Exists()
 	})
@@ -116,7 +117,7 @@ func (r replica) ended(url, state string, headers ...string) (job scene.Answer) 
 
 func (r replica) awaitMetric(line string) {
 	r.t.Helper()
-	scene.Eventually(r.t, "the metrics have "+line, func() bool { return strings.Contains(r.Get(r.AdminURL+"/metrics").Body, line+"\n") })
+	poll.Eventually(r.t, "the metrics have "+line, func() bool { return strings.Contains(r.Get(r.AdminURL+"/metrics").Body, line+"\n") })
 }
 
 func same[T comparable](t testing.TB, what string, got, want T) {
@@ -195,7 +196,7 @@ func (r *recorder) at(path string) []call {
 
 func (r *recorder) await(path string, calls int) []call {
 	r.t.Helper()
-	scene.Eventually(r.t, fmt.Sprintf("%s has had %d calls", path, calls), func() bool { return len(r.at(path)) >= calls })
+	poll.Eventually(r.t, fmt.Sprintf("%s has had %d calls", path, calls), func() bool { return len(r.at(path)) >= calls })
 	return r.at(path)
 }
 

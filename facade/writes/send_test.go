@@ -13,6 +13,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/portico-bff/portico/fixtures/broker"
+	"github.com/portico-bff/portico/fixtures/poll"
 	"github.com/portico-bff/portico/fixtures/scene"
 )
 
@@ -97,7 +98,7 @@ func TestPutThenGetShowsTheWriteEveryTime(t *testing.T) {
 		writer.send("PUT", "/v1/products/7", fmt.Sprintf(`{"price": %d}`, price), jsonType).Is(200)
 		same(t, "price", writer.Get("/v1/products/7").At("price").Int(), int64(price))
 	}
-	scene.Eventually(t, "the other replica shows it", func() bool { return other.Get("/v1/products/7").At("price").Int() == 199 })
+	poll.Eventually(t, "the other replica shows it", func() bool { return other.Get("/v1/products/7").At("price").Int() == 199 })
 }
 
 func TestIfMatchTakesThePagesOwnTag(t *testing.T) {
@@ -122,13 +123,13 @@ func TestAWriteThatTimesOutStillEvictsEverywhere(t *testing.T) {
 	writer, other := s.start(yaml), s.start(yaml)
 	for _, r := range []replica{writer, other} {
 		r.AwaitLease()
-		scene.Eventually(t, "the page is kept", func() bool { return r.Get("/items/1").Hit() })
+		poll.Eventually(t, "the page is kept", func() bool { return r.Get("/items/1").Hit() })
 	}
 	before := writer.Get("/items/1").Body
 	s.api.hold("/p/1")
 	writer.send("PATCH", "/items/1", "{}").Is(504).Has("Portico-Outcome", "unknown")
 	same(t, "still shows the old page", writer.Get("/items/1").Body == before, false)
-	scene.Eventually(t, "the other replica asks again", func() bool { return !other.Get("/items/1").Hit() })
+	poll.Eventually(t, "the other replica asks again", func() bool { return !other.Get("/items/1").Hit() })
 }
 
 func TestARetryThatIsRefusedStillAnnouncesTheFirstTry(t *testing.T) {
@@ -221,7 +222,7 @@ func TestARetryThatIsRefusedLeavesTheOutcomeUnknown(t *testing.T) {
 func TestAnUnannouncedWriteSaysSoAndADrainPublishesIt(t *testing.T) {
 	s := newStage(t)
 	p := s.start(apiConfig(withKafka, notified, putItem))
-	scene.Eventually(t, "a write is announced in time", func() bool { return p.send("PUT", "/items/0", "{}").Is(201).Header.Get("Portico-Outcome") == "" })
+	poll.Eventually(t, "a write is announced in time", func() bool { return p.send("PUT", "/items/0", "{}").Is(201).Header.Get("Portico-Outcome") == "" })
 	s.kafka.Kill()
 	p.send("PUT", "/items/1", "{}").Is(201).Has("Portico-Outcome", "unannounced")
 	stopped := make(chan struct{})
@@ -229,7 +230,7 @@ func TestAnUnannouncedWriteSaysSoAndADrainPublishesIt(t *testing.T) {
 		defer close(stopped)
 		p.Stop()
 	}()
-	scene.Eventually(t, "the replica has closed its ports", func() bool { return p.Get(p.AdminURL+"/healthz").Status == 0 })
+	poll.Eventually(t, "the replica has closed its ports", func() bool { return p.Get(p.AdminURL+"/healthz").Status == 0 })
 	if err := s.kafka.Restart(); err != nil {
 		t.Fatal(err)
 	}
