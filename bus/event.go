@@ -50,14 +50,14 @@ type Event struct {
 
 // Validate reports why e cannot be published, if it cannot.
 func (e Event) Validate() error {
-	if err := e.checkSubject(); err != nil {
+	if err := e.checkTypeAndURL(); err != nil {
 		return err
 	}
 	return e.checkExtras()
 }
 
-// checkSubject checks what a reader needs in order to act on e.
-func (e Event) checkSubject() error {
+// checkTypeAndURL checks what a reader needs in order to act on e.
+func (e Event) checkTypeAndURL() error {
 	switch e.Type {
 	case Create, Update, Delete, Noop:
 	case "":

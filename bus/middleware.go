@@ -15,7 +15,7 @@ import (
 type MiddlewareOptions struct {
 	Topic string
 	// BaseURL is how others address this service, such as https://products.example.com.
-	// The request's path is added to it. Its Host header is the client's word, and is not used.
+	// The request's path is added to it. Its Host header, which a client can forge, is not used.
 	BaseURL string
 	// OnError hears of events that could not be published; the client still gets
 	// its answer, since the write happened. Nil: log to slog's default.

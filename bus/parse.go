@@ -143,7 +143,7 @@ func eventOf(object gjson.Result, documentSize int) (e Event, err error) {
 		e, err = m.nativeEvent()
 	}
 	if err == nil {
-		err = e.checkSubject()
+		err = e.checkTypeAndURL()
 	}
 	if err != nil {
 		return Event{}, err

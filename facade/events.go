@@ -126,7 +126,7 @@ func (f *Facade) subscribe(c *config.Config) error {
 	}
 	var err error
 	f.subscriber, err = subscriber.New(subscriber.Options{
-		Cluster: setup.Cluster(kafka), Topics: kafka.Subscription(), MaxLag: c.Notifications.MaxLag.Duration, Logger: f.logger,
+		Cluster: setup.Cluster(kafka), Topics: setup.Topics(kafka), MaxLag: c.Notifications.MaxLag.Duration, Logger: f.logger,
 	}, evictor{f.cache, f})
 	if err != nil {
 		return fmt.Errorf("subscribe: %w", err)

@@ -4,16 +4,14 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
-	"maps"
-	"regexp"
 	"slices"
 	"strings"
 
-	stduritemplate "github.com/std-uritemplate/std-uritemplate/go/v2"
 	"github.com/tidwall/gjson"
 
 	"github.com/portico-bff/portico/bus"
 	"github.com/portico-bff/portico/internal/kafka/tail"
+	"github.com/portico-bff/portico/internal/mapping"
 )
 
 const (
@@ -26,99 +24,8 @@ const (
 // keyRoot starts a path at the record's key, not its value.
 const keyRoot = "$key"
 
-// Mapping turns any JSON record into events.
-//
-// A path is in gjson's syntax. It may list several, as in "id || productId";
-// start at the record's key, as in "$key" or "$key.id"; or find an array. The
-// record gives one event for each combination of the values found. Kafka
-// Connect's schema envelope makes no difference, and a path into Debezium's
-// "after" also reads "before", which is all that a delete has.
-type Mapping struct {
-	// URL is an RFC 6570 template for an absolute URL.
-	URL string
-	// Vars has a path for each of the template's variables.
-	Vars map[string]string
-	// Type is a path to what happened, such as Debezium's "op". Empty: an update.
-	Type string
-}
-
-// Validate reports the first fault in m.
-func (m Mapping) Validate() error {
-	_, err := m.compile()
-	return err
-}
-
-type mapping struct {
-	template string
-	names    []string
-	paths    [][]string // for each of names
-	kind     []string
-}
-
-func (m Mapping) compile() (*mapping, error) {
-	_, err := stduritemplate.Expand(m.URL, nil)
-	if err != nil {
-		return nil, fmt.Errorf("url is not an RFC 6570 template: %w", err)
-	}
-	c := &mapping{template: m.URL, names: slices.Sorted(maps.Keys(m.Vars))}
-	used := variables(m.URL)
-	for _, name := range used {
-		if !slices.Contains(c.names, name) {
-			return nil, fmt.Errorf("url uses {%s}: give its path under vars", name)
-		}
-	}
-	for _, name := range c.names {
-		if !slices.Contains(used, name) {
-			return nil, fmt.Errorf("vars has %q, which url does not use", name)
-		}
-		paths, err := alternatives(m.Vars[name])
-		if err != nil {
-			return nil, fmt.Errorf("vars: %s: %w", name, err)
-		}
-		c.paths = append(c.paths, paths)
-	}
-	if m.Type != "" {
-		if c.kind, err = alternatives(m.Type); err != nil {
-			return nil, fmt.Errorf("type: %w", err)
-		}
-	}
-	// A template that starts with {+name} takes its origin from the record.
-	if !strings.HasPrefix(m.URL, "{+") {
-		if _, err := c.event(bus.Update, slices.Repeat([]string{"1"}, len(c.names))); err != nil {
-			return nil, errors.New("url must be absolute, such as https://products.example.com/products/{id}")
-		}
-	}
-	return c, nil
-}
-
-var (
-	expression = regexp.MustCompile(`\{[^}]*\}`)
-	variable   = regexp.MustCompile(`(?:\{[+#./;?&]?|,)([^,:*}]+)`)
-)
-
-func variables(template string) (names []string) {
-	for _, braces := range expression.FindAllString(template, -1) {
-		for _, match := range variable.FindAllStringSubmatch(braces, -1) {
-			names = append(names, match[1])
-		}
-	}
-	return names
-}
-
-func alternatives(text string) (paths []string, err error) {
-	for path := range strings.SplitSeq(text, "||") {
-		if path = strings.TrimSpace(path); path == "" {
-			return nil, errors.New("a path is empty")
-		}
-		paths = append(paths, path)
-		if strings.HasPrefix(strings.TrimPrefix(path, "payload."), "after.") {
-			paths = append(paths, strings.Replace(path, "after.", "before.", 1))
-		}
-	}
-	return paths, nil
-}
-
-func (m *mapping) read(r tail.Record, apply func(bus.Event)) error {
+// readMapped gives apply one event for each combination of the values that m finds in r.
+func readMapped(m *mapping.Mapping, r tail.Record, apply func(bus.Event)) error {
 	source := record{key: parseDocument(r.Key), value: parseDocument(r.Value)}
 	kind := bus.Update
 	switch {
@@ -128,20 +35,20 @@ func (m *mapping) read(r tail.Record, apply func(bus.Event)) error {
 	case !source.value.whole.IsObject() && !source.value.whole.IsArray():
 		return errors.New("its value is not a JSON object or array")
 	default:
-		if words := source.values(m.kind); len(words) > 0 {
+		if words := source.values(m.Type); len(words) > 0 {
 			kind = typeOf(words[0])
 		}
 	}
 
-	values, combinations := make([][]string, len(m.names)), 1
-	for i, paths := range m.paths {
-		values[i] = source.values(paths)
+	values, combinations := make([][]string, len(m.Vars)), 1
+	for i, v := range m.Vars {
+		values[i] = source.values(v.Paths)
 		combinations *= len(values[i])
 		switch {
 		case combinations == 0 && r.Value == nil:
 			return nil // Debezium follows each delete with a tombstone
 		case combinations == 0:
-			return fmt.Errorf("it has no value for {%s} at %s", m.names[i], strings.Join(paths, " or "))
+			return fmt.Errorf("it has no value for {%s} at %s", v.Name, strings.Join(v.Paths, " or "))
 		case combinations > maxURLs:
 			return fmt.Errorf("it names more than %d URLs", maxURLs)
 		}
@@ -153,7 +60,7 @@ func (m *mapping) read(r tail.Record, apply func(bus.Event)) error {
 		for i, options := range values {
 			chosen[i], n = options[n%len(options)], n/len(options)
 		}
-		if event, err := m.event(kind, chosen); err != nil {
+		if event, err := eventFor(m, kind, chosen); err != nil {
 			failure = err
 		} else {
 			apply(event)
@@ -162,13 +69,12 @@ func (m *mapping) read(r tail.Record, apply func(bus.Event)) error {
 	return failure
 }
 
-// event fills the template with one value for each of m.names.
-func (m *mapping) event(kind bus.Type, values []string) (bus.Event, error) {
-	substitutions := make(stduritemplate.Substitutions, len(values))
-	for i, name := range m.names {
-		substitutions[name] = values[i]
-	}
-	url, err := stduritemplate.Expand(m.template, substitutions)
+// eventFor fills the template with one value for each of m.Vars.
+func eventFor(m *mapping.Mapping, kind bus.Type, values []string) (bus.Event, error) {
+	url, err := m.URL.Expand(func(name string) []string {
+		i := slices.IndexFunc(m.Vars, func(v mapping.Var) bool { return v.Name == name })
+		return values[i : i+1]
+	})
 	if err != nil {
 		return bus.Event{}, err
 	}

@@ -13,18 +13,19 @@ import (
 	"github.com/portico-bff/portico/bus"
 	"github.com/portico-bff/portico/bus/cluster"
 	"github.com/portico-bff/portico/internal/kafka/tail"
+	"github.com/portico-bff/portico/internal/mapping"
 )
 
-func byID(path, kind string) Mapping {
-	return Mapping{URL: "http://shop/p/{id}", Vars: map[string]string{"id": path}, Type: kind}
+func byID(path, kind string) mapping.Rule {
+	return mapping.Rule{URL: "http://shop/p/{id}", Vars: map[string]string{"id": path}, Type: kind}
 }
 
-func mapped(m Mapping, r tail.Record) (events []string, err error) {
-	compiled, err := m.compile()
+func mapped(m mapping.Rule, r tail.Record) (events []string, err error) {
+	compiled, err := mapping.Compile(m)
 	if err != nil {
 		return nil, err
 	}
-	err = compiled.read(r, func(e bus.Event) {
+	err = readMapped(compiled, r, func(e bus.Event) {
 		events = append(events, string(e.Type)+" "+strings.TrimPrefix(e.URL, "http://shop/p/"))
 	})
 	return events, err
@@ -35,7 +36,7 @@ func TestMappings(t *testing.T) {
 	debezium := byID("after.id", "op")
 	for _, c := range []struct {
 		name             string
-		mapping          Mapping
+		mapping          mapping.Rule
 		key, value, want string
 		problem          string
 	}{
@@ -56,24 +57,24 @@ func TestMappings(t *testing.T) {
 		{name: "array", mapping: byID("lines.#.sku", ""), value: `{"lines":[{"sku":1},{"sku":2},{"sku":1}]}`, want: "update 1, update 2"},
 		{name: "plain key", mapping: byID("$key", ""), key: "7-oak", value: `{}`, want: "update 7-oak"},
 		{name: "JSON key", mapping: byID("$key.id", ""), key: `{"id":7}`, value: `{"id":8}`, want: "update 7"},
-		{name: "whole URL", mapping: Mapping{URL: "{+link}", Vars: map[string]string{"link": "self"}}, value: `{"self":"http://shop/p/7"}`, want: "update 7"},
+		{name: "whole URL", mapping: mapping.Rule{URL: "{+link}", Vars: map[string]string{"link": "self"}}, value: `{"self":"http://shop/p/7"}`, want: "update 7"},
 		{
-			name: "two variables", mapping: Mapping{URL: "http://shop/p/{a}/{b}", Vars: map[string]string{"a": "a", "b": "b"}},
+			name: "two variables", mapping: mapping.Rule{URL: "http://shop/p/{a}/{b}", Vars: map[string]string{"a": "a", "b": "b"}},
 			value: `{"a":[1,2],"b":[3,4]}`, want: "update 1/3, update 2/3, update 1/4, update 2/4",
 		},
 		{
-			name: "operators", mapping: Mapping{URL: "http://shop/p{/a:2}{?b,c*}", Vars: map[string]string{"a": "n", "b": "n", "c": "n"}},
+			name: "operators", mapping: mapping.Rule{URL: "http://shop/p{/a:2}{?b,c*}", Vars: map[string]string{"a": "n", "b": "n", "c": "n"}},
 			value: `{"n":123}`, want: "update 12?b=123&c=123",
 		},
-		{name: "broken template", mapping: Mapping{URL: "http://shop/p/{id"}, problem: "not an RFC 6570"},
+		{name: "broken template", mapping: mapping.Rule{URL: "http://shop/p/{id"}, problem: "not an RFC 6570"},
 		{name: "absent", mapping: debezium, value: `{"op":"t"}`, problem: "no value for {id} at after.id or before.id"},
 		{name: "null", mapping: byID("id", ""), value: `{"id":null}`, problem: "no value"},
 		{name: "object", mapping: byID("id", ""), value: `{"id":{"a":1}}`, problem: "no value"},
 		{name: "deep", mapping: byID("id", ""), value: `{"id":` + strings.Repeat("[", 1<<20), problem: "no value"},
 		{name: "Avro", mapping: byID("id", ""), value: "\x00\x00\x00\x00\x07{", problem: "not a JSON"},
-		{name: "relative template", mapping: Mapping{URL: "/p/1"}, problem: "must be absolute"},
-		{name: "unbound variable", mapping: Mapping{URL: "http://shop/p/{id}"}, problem: "give its path"},
-		{name: "unused variable", mapping: Mapping{URL: "http://shop/p", Vars: map[string]string{"id": "id"}}, problem: "does not use"},
+		{name: "relative template", mapping: mapping.Rule{URL: "/p/1"}, problem: "must be absolute"},
+		{name: "unbound variable", mapping: mapping.Rule{URL: "http://shop/p/{id}"}, problem: "give its path"},
+		{name: "unused variable", mapping: mapping.Rule{URL: "http://shop/p", Vars: map[string]string{"id": "id"}}, problem: "does not use"},
 		{name: "empty alternative", mapping: byID("id ||", ""), problem: "empty"},
 	} {
 		t.Run(c.name, func(t *testing.T) {

@@ -6,7 +6,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
 	"sync/atomic"
 	"time"
@@ -16,6 +15,7 @@ import (
 	"github.com/portico-bff/portico/bus"
 	"github.com/portico-bff/portico/bus/cluster"
 	"github.com/portico-bff/portico/internal/kafka/tail"
+	"github.com/portico-bff/portico/internal/mapping"
 )
 
 // Evictor is what a Subscriber drives. Its methods may be called concurrently.
@@ -33,7 +33,7 @@ type Topic struct {
 	Name string
 	// Mapping is nil for native events and structured CloudEvents. List a topic
 	// once for each mapping that it needs.
-	Mapping *Mapping
+	Mapping *mapping.Mapping
 }
 
 // Options configures a Subscriber.
@@ -83,11 +83,7 @@ func New(o Options, evictor Evictor) (*Subscriber, error) {
 	for _, topic := range o.Topics {
 		read := format(readEvent)
 		if topic.Mapping != nil {
-			m, err := topic.Mapping.compile()
-			if err != nil {
-				return nil, fmt.Errorf("topic %q: %w", topic.Name, err)
-			}
-			read = m.read
+			read = func(r tail.Record, apply func(bus.Event)) error { return readMapped(topic.Mapping, r, apply) }
 		}
 		names = append(names, topic.Name)
 		h.formats[topic.Name] = append(h.formats[topic.Name], read)

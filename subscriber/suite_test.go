@@ -13,6 +13,7 @@ import (
 	"github.com/portico-bff/portico/bus/cluster"
 	"github.com/portico-bff/portico/fixtures/apache"
 	"github.com/portico-bff/portico/fixtures/broker"
+	"github.com/portico-bff/portico/internal/mapping"
 	"github.com/portico-bff/portico/subscriber"
 )
 
@@ -103,11 +104,17 @@ func skipsWhatIsNoEvent(w *world) {
 	}
 }
 
+func (w *world) compile(rule mapping.Rule) *mapping.Mapping {
+	m, err := mapping.Compile(rule)
+	must(w.T, err)
+	return m
+}
+
 func mapsRecords(w *world) {
 	w.create(1)
 	s := watch(w.T, subscriber.Options{Cluster: cluster.Options{Brokers: w.Addrs()}, Topics: []subscriber.Topic{
-		{Name: w.topic, Mapping: &subscriber.Mapping{URL: "http://shop/p/{id}", Vars: map[string]string{"id": "after.id"}, Type: "op"}},
-		{Name: w.topic, Mapping: &subscriber.Mapping{URL: "http://shop/b/{id}", Vars: map[string]string{"id": "after.brand"}}},
+		{Name: w.topic, Mapping: w.compile(mapping.Rule{URL: "http://shop/p/{id}", Vars: map[string]string{"id": "after.id"}, Type: "op"})},
+		{Name: w.topic, Mapping: w.compile(mapping.Rule{URL: "http://shop/b/{id}", Vars: map[string]string{"id": "after.brand"}})},
 	}})
 	s.sync()
 	w.send(w.producer(),

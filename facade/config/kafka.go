@@ -5,7 +5,7 @@ import (
 	"errors"
 	"strings"
 
-	"github.com/portico-bff/portico/subscriber"
+	topicmapping "github.com/portico-bff/portico/internal/mapping"
 )
 
 // Notifications say where changes are announced.
@@ -31,6 +31,9 @@ type Topic struct {
 	URL  string          `yaml:"url" doc:"the URL that a record is about, such as https://products.example.com/products/{id}"`
 	Vars Ordered[string] `yaml:"vars" doc:"for each variable in url, a path in the record, or several joined by ||"`
 	Type string          `yaml:"type" doc:"the path to what happened, such as op; every record is an update unless set"`
+
+	// Mapping is URL, Vars and Type, compiled. It is nil without URL.
+	Mapping *topicmapping.Mapping
 }
 
 func (t *Topic) fromScalar(text string) error {
@@ -63,32 +66,12 @@ func (n *Notifications) check(k *checker) {
 	}
 	f.TLS.load(k)
 	f.SASL.check(k)
-	for _, topic := range f.Topics {
-		topic.check(k)
+	for i := range f.Topics {
+		f.Topics[i].check(k)
 	}
 }
 
-// Subscription returns the topics in the form that package subscriber takes.
-func (f *Kafka) Subscription() []subscriber.Topic {
-	topics := make([]subscriber.Topic, len(f.Topics))
-	for i, topic := range f.Topics {
-		topics[i] = subscriber.Topic{Name: topic.Name, Mapping: topic.mapping()}
-	}
-	return topics
-}
-
-func (t Topic) mapping() *subscriber.Mapping {
-	if t.URL == "" {
-		return nil
-	}
-	m := &subscriber.Mapping{URL: t.URL, Type: t.Type, Vars: map[string]string{}}
-	for _, v := range t.Vars {
-		m.Vars[v.Name] = v.Value
-	}
-	return m
-}
-
-func (t Topic) check(k *checker) {
+func (t *Topic) check(k *checker) {
 	k.topicName(t.line("name"), t.Name)
 	if t.URL == "" {
 		if t.has("vars") || t.has("type") {
@@ -96,7 +79,12 @@ func (t Topic) check(k *checker) {
 		}
 		return
 	}
-	if err := t.mapping().Validate(); err != nil {
+	rule := topicmapping.Rule{URL: t.URL, Type: t.Type, Vars: map[string]string{}}
+	for _, v := range t.Vars {
+		rule.Vars[v.Name] = v.Value
+	}
+	var err error
+	if t.Mapping, err = topicmapping.Compile(rule); err != nil {
 		k.add(t.line("url"), "%v", err)
 	}
 	for _, v := range append(Ordered[string]{{Line: t.line("type"), Value: cmp.Or(t.Type, "op")}}, t.Vars...) {
