@@ -1,5 +1,5 @@
-// Package pause waits in a way that a context can cut short, and reads how long
-// a server asks for.
+// Package pause waits in a way that a context can cut short, backs off between
+// attempts, and reads how long a server asks for.
 package pause
 
 import (

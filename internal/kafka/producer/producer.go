@@ -9,7 +9,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math/rand/v2"
 	"sync"
 	"time"
 
@@ -25,10 +24,9 @@ const (
 	// batchBytes is well under Kafka's default limit of 1 MiB.
 	batchBytes     = 512 << 10
 	recordOverhead = 32
-
-	firstPause = 5 * time.Millisecond
-	lastPause  = 200 * time.Millisecond
 )
+
+var retries = pause.Backoff{First: 4 * time.Millisecond, Longest: 150 * time.Millisecond}
 
 // ErrClosed is returned by a Write that began after Close, or that Close cut short.
 var ErrClosed = errors.New("the producer is closed")
@@ -105,29 +103,12 @@ func (p *Producer) Write(ctx context.Context, records ...Record) ([]Position, er
 }
 
 func (p *Producer) writeBatch(ctx context.Context, entries []*entry) error {
-	var cause error
-	for delay := firstPause; ; delay = min(2*delay, lastPause) {
-		var err error
-		if entries, err = p.attempt(ctx, entries); err == nil {
-			return nil
+	return retries.Retry(ctx, func() (again bool, err error) {
+		if entries, err = p.attempt(ctx, entries); err != nil && p.open.Err() != nil {
+			return false, ErrClosed
 		}
-		if p.open.Err() != nil {
-			return ErrClosed
-		}
-		if isPermanent(err) {
-			return err
-		}
-		if ctx.Err() == nil {
-			cause = err
-			if pause.For(ctx, delay/2+rand.N(delay/2)) {
-				continue
-			}
-		}
-		if cause == nil {
-			return ctx.Err()
-		}
-		return fmt.Errorf("%w (%w)", cause, ctx.Err())
-	}
+		return !isPermanent(err), err
+	})
 }
 
 // attempt sends entries to their leaders once, and returns those that failed.
