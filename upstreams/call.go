@@ -27,7 +27,7 @@ type call struct {
 	body    []byte
 	policy  failsafe.Executor[*reply]
 	timeout time.Duration
-	// suspect is what the breaker knows it by, if that is not its target's Path.
+	// suspect is the URL that the breaker blames for a failure; "" for the target's Path.
 	suspect string
 }
 
@@ -37,6 +37,8 @@ type reply struct {
 	header  http.Header
 	body    []byte
 	failure *Failure
+	// sends counts the attempts that may have reached the upstream.
+	sends int
 }
 
 type requestIDKey struct{}
@@ -60,25 +62,25 @@ func (s *Set) do(ctx context.Context, c call) *reply {
 	c.addOwnHeaders(ctx)
 
 	var last atomic.Pointer[reply]
-	var reached atomic.Bool
+	var sends atomic.Int32
 	r, err := c.policy.WithContext(ctx).GetWithExecution(func(attempt failsafe.Execution[*reply]) (*reply, error) {
 		r := s.attempt(attempt.Context(), &c)
 		if r.failure == nil || !r.failure.Unsent {
-			reached.Store(true)
+			sends.Add(1)
 		}
 		last.Store(r)
 		return r, nil
 	})
 	if err != nil || r == nil {
-		// The budget or the time for retries ran out: the last attempt stands.
+		// The budget or the time for retries ran out: the last attempt is the result.
 		r = cmp.Or(last.Load(), &reply{failure: u.late()})
 	}
-	if r.failure != nil && reached.Load() {
+	if r.sends = int(sends.Load()); r.failure != nil && r.sends > 0 {
 		r.failure.Unsent = false
 	}
 
 	took := time.Since(started)
-	u.leave(admitted, r, took)
+	u.release(admitted, r, took)
 	s.report(ctx, span, &c, r, took)
 	return r
 }
@@ -121,7 +123,7 @@ func (s *Set) report(ctx context.Context, span trace.Span, c *call, r *reply, to
 		failure = AnsweredWith(u.Name, r.status)
 	}
 	if failure != nil {
-		u.complain.Do(func() {
+		u.logLimit.Do(func() {
 			s.options.Logger.Warn("upstream call failed", "upstream", u.Name, "method", c.method,
 				"error", failure, "request_id", ctx.Value(requestIDKey{}))
 		})

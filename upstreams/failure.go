@@ -75,7 +75,7 @@ func (f *Failure) Gateway() int {
 	}
 }
 
-// outage reports whether a stale copy may stand in (RFC 5861 §4).
+// outage reports whether a stale copy may be served instead (RFC 5861 §4).
 func (f *Failure) outage() bool {
 	return f.Kind != Answered || f.Status >= 500 || f.Status == http.StatusTooManyRequests
 }

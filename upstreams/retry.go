@@ -1,7 +1,6 @@
 package upstreams
 
 import (
-	"math/rand/v2"
 	"net/http"
 	"time"
 
@@ -13,7 +12,7 @@ import (
 	"github.com/portico-bff/portico/internal/pause"
 )
 
-const firstBackoff = 20 * time.Millisecond
+var retryBackoff = pause.Backoff{First: 20 * time.Millisecond, Longest: 5 * time.Second}
 
 // policies say how often a request may be sent: read for GET, write for other
 // idempotent methods, once for the rest.
@@ -29,8 +28,7 @@ func newPolicies(o Options) policies {
 		}).
 		WithMaxRetries(o.Retries).
 		WithDelayFunc(func(attempt failsafe.ExecutionAttempt[*reply]) time.Duration {
-			backoff := firstBackoff << min(attempt.Retries(), 8)
-			return attempt.LastResult().retryAfter() + backoff/2 + rand.N(backoff)
+			return attempt.LastResult().retryAfter() + retryBackoff.After(attempt.Retries()+1)
 		}).
 		WithBudget(extra).
 		ReturnLastFailure().

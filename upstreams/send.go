@@ -25,10 +25,11 @@ type Answer struct {
 	Status int
 	Header http.Header
 	Body   []byte
+	// Resent is set if an earlier try may have reached the upstream too.
+	Resent bool
 }
 
-// Send makes the write. Unless it certainly was not sent, it then evicts the
-// target and whatever the answer says has changed (RFC 9111 §4.4, RFC 9875 §3).
+// Send makes the write. The caller evicts what it changed.
 func (s *Set) Send(ctx context.Context, w Write) (Answer, *Failure) {
 	u := w.Target.Upstream
 	c := call{method: w.Method, target: w.Target, header: http.Header{"Accept": acceptJSON}, body: w.Body, policy: u.policies.once, timeout: w.Timeout}
@@ -45,17 +46,5 @@ func (s *Set) Send(ctx context.Context, w Write) (Answer, *Failure) {
 	}
 
 	r := s.do(ctx, c)
-	if r.failure != nil && r.failure.Unsent {
-		return Answer{}, r.failure
-	}
-	deleted := w.Method == http.MethodDelete && (r.failure != nil || r.status < 300 || r.status >= 500)
-	s.Evict(Change{URL: w.Target.URL(), Deleted: deleted, Groups: Groups(r.header, "Cache-Group-Invalidation")})
-	for _, name := range []string{"Location", "Content-Location"} {
-		if link := r.header.Get(name); link != "" {
-			if named, err := s.Resolve(w.Target, link); err == nil {
-				s.Evict(Change{URL: named.URL()})
-			}
-		}
-	}
-	return Answer{r.status, r.header, r.body}, r.failure
+	return Answer{r.status, r.header, r.body, r.sends > 1}, r.failure
 }

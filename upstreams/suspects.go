@@ -17,8 +17,8 @@ type suspects struct {
 	limit  int
 }
 
-// note records a failure. One more for the same URL is no news while the
-// breaker is open, and must not crowd out the evidence that opened it.
+// note records a failure. While the breaker is open, repeats for one URL are
+// skipped, so that they do not push out the failures that opened it.
 func (s *suspects) note(url string, tripped bool) {
 	hash := maphash.String(seed, url)
 	s.mu.Lock()
@@ -36,8 +36,8 @@ func (s *suspects) note(url string, tripped bool) {
 	}
 }
 
-// clears reports whether the failures are those of a few URLs, and url is not one.
-func (s *suspects) clears(url string) bool {
+// exempts reports whether the failures all come from a few URLs, and url is not one of them.
+func (s *suspects) exempts(url string) bool {
 	hash := maphash.String(seed, url)
 	s.mu.Lock()
 	defer s.mu.Unlock()

@@ -30,8 +30,8 @@ type head struct {
 	Callback string   `json:"callback,omitempty"`
 }
 
-// bid is a claim that has not been written yet.
-type bid struct {
+// draft is a claim that has not been written yet.
+type draft struct {
 	slot   string
 	head   head
 	record ledger.Record
@@ -53,45 +53,45 @@ func answerPlace(e *ledger.Entry, job int) string {
 func (w *write) headRing() seal.Ring { return w.ring.With(w.keyDigest("head")) }
 func (w *write) answerRing() seal.Ring {
 	key := w.keyDigest("answer")
-	return w.ring.With(seal.Digest(string(key[:]), string(w.intent[:])))
+	return w.ring.With(seal.Digest(string(key[:]), string(w.requestDigest[:])))
 }
 
 func (w *write) fingerprint() []byte {
-	digest := seal.Digest("fingerprint", string(w.intent[:]))
+	digest := seal.Digest("fingerprint", string(w.requestDigest[:]))
 	return digest[:16]
 }
 
-// newBid returns a claim that is kept for jobs.keep, and at least for atLeast.
-func (w *write) newBid(atLeast time.Duration) bid {
-	b := bid{slot: short(seal.Digest(rand.Text())), head: head{Endpoint: w.Endpoint.Name(), Owner: w.owner, Ticket: rand.Text()}}
+// draftClaim returns a claim that is kept for jobs.keep, and at least for atLeast.
+func (w *write) draftClaim(atLeast time.Duration) draft {
+	d := draft{slot: short(seal.Digest(rand.Text())), head: head{Endpoint: w.Endpoint.Name(), Owner: w.owner, Ticket: rand.Text()}}
 	if w.key != "" {
-		b.slot, b.head.Fingerprint = short(w.keyDigest("slot")), w.fingerprint()
+		d.slot, d.head.Fingerprint = short(w.keyDigest("slot")), w.fingerprint()
 	}
 	now := time.Now()
-	b.record = ledger.Record{
-		Claim: claimName(b.head.Ticket), At: ledger.At(now), Share: w.owner.share(),
+	d.record = ledger.Record{
+		Claim: claimName(d.head.Ticket), At: ledger.At(now), Share: w.owner.share(),
 		Expires: ledger.At(now.Add(max(w.config.Jobs.Keep.Duration, atLeast))),
 	}
-	return b
+	return d
 }
 
-// claim writes a bid and returns the entry that holds its slot: its own or an earlier one.
-func (w *write) claim(ctx context.Context, b bid) (*ledger.Entry, error) {
+// claim writes a new claim and returns the entry that holds its slot: its own or an earlier one.
+func (w *write) claim(ctx context.Context, d draft) (*ledger.Entry, error) {
 	s := w.service
 	s.ledgerWanted.open()
 	ctx, cancel := context.WithTimeout(ctx, kafkaPatience)
 	defer cancel()
-	// An unsettled claim may have been answered or released a moment ago.
-	if e := s.ledger.Get(b.slot); e != nil && e.Jobs == 0 && e.Answer() == nil {
+	// An open claim may have been answered or released a moment ago.
+	if e := s.ledger.Get(d.slot); e != nil && e.Jobs == 0 && e.Answer() == nil {
 		if err := s.ledger.Sync(ctx); err != nil {
 			return nil, errors.Join(ledger.ErrBehind, err)
 		}
 	}
-	if e := s.ledger.Get(b.slot); e != nil {
+	if e := s.ledger.Get(d.slot); e != nil {
 		return e, nil
 	}
-	b.record.Head = pack(w.headRing(), headPlace(b.slot, b.record.Claim), b.head, nil)
-	e, err := s.ledger.Claim(ctx, b.slot, b.record)
+	d.record.Head = pack(w.headRing(), headPlace(d.slot, d.record.Claim), d.head, nil)
+	e, err := s.ledger.Claim(ctx, d.slot, d.record)
 	if e == nil && err == nil {
 		return nil, errRaced
 	}
@@ -100,8 +100,8 @@ func (w *write) claim(ctx context.Context, b bid) (*ledger.Entry, error) {
 
 var errRaced = errors.New("a rival claim came and went")
 
-// unclaimed answers a write whose claim failed. certain is false if the claim may yet appear.
-func (w *write) unclaimed(err error) (r Response, certain bool) {
+// claimFailed answers a write whose claim failed. certain is false if the claim may yet appear.
+func (w *write) claimFailed(err error) (r Response, certain bool) {
 	switch {
 	case errors.Is(err, errRaced):
 		return stillRunning(), true
@@ -132,19 +132,19 @@ func (w *write) sendOnce(ctx context.Context) Response {
 	s := w.service
 	// Each part of the way has its own limit: Kafka, the upstream's queue, the call.
 	longest := kafkaPatience + w.target.Upstream.Timeout + w.Endpoint.SendTimeout
-	b := w.newBid(longest + recordGrace)
-	b.record.Until = ledger.At(b.record.At.Time().Add(longest))
-	settlement := ledger.Record{Kind: ledger.Release, Claim: b.record.Claim, At: b.record.At}
+	d := w.draftClaim(longest + recordGrace)
+	d.record.Until = ledger.At(d.record.At.Time().Add(longest))
+	closing := ledger.Record{Kind: ledger.Release, Claim: d.record.Claim, At: d.record.At}
 
-	e, err := w.claim(ctx, b)
+	e, err := w.claim(ctx, d)
 	if err != nil {
-		response, certain := w.unclaimed(err)
+		response, certain := w.claimFailed(err)
 		if !certain {
-			s.start(func() { s.record(b.slot, b.record.Expires, settlement) })
+			s.start(func() { s.record(d.slot, d.record.Expires, closing) })
 		}
 		return response
 	}
-	if e.Claim != b.record.Claim {
+	if e.Claim != d.record.Claim {
 		return w.repeat(ctx, e)
 	}
 
@@ -153,17 +153,17 @@ func (w *write) sendOnce(ctx context.Context) Response {
 	result := w.send(sending)
 	published := s.outbox.add(result.changes)
 	// After these the client is meant to try again, with a new token or later.
-	turnedAway := result.outcome == ledger.Unsent || result.answered == http.StatusUnauthorized || result.answered == http.StatusTooManyRequests
-	if !turnedAway {
-		settlement.Kind, settlement.At, settlement.Changes = ledger.Answer, ledger.At(time.Now()), result.changes
-		settlement.Sealed = packResponse(w.answerRing(), answerPlace(e, 0), result.Response)
+	freesKey := result.outcome == ledger.Unsent || result.answered == http.StatusUnauthorized || result.answered == http.StatusTooManyRequests
+	if !freesKey {
+		closing.Kind, closing.At, closing.Changes = ledger.Answer, ledger.At(time.Now()), result.changes
+		closing.Sealed = packResponse(w.answerRing(), answerPlace(e, 0), result.Response)
 	}
-	settled := make(chan struct{})
+	recorded := make(chan struct{})
 	s.start(func() {
-		defer close(settled)
-		s.record(e.Slot, e.Expires, settlement)
+		defer close(recorded)
+		s.record(e.Slot, e.Expires, closing)
 	})
-	pause.Until(ctx, settled, recordGrace)
+	pause.Until(ctx, recorded, recordGrace)
 	return result.announced(published())
 }
 

@@ -1,7 +1,6 @@
 package writes
 
 import (
-	"math/rand/v2"
 	"net/http"
 	"time"
 
@@ -9,12 +8,9 @@ import (
 	"github.com/portico-bff/portico/internal/pause"
 )
 
-const (
-	firstBackoff   = 100 * time.Millisecond
-	longestBackoff = 30 * time.Second
-)
+var stepBackoff = pause.Backoff{First: 100 * time.Millisecond, Longest: 30 * time.Second}
 
-// judge decides what follows the history's last attempt, which came to r.
+// judge decides what follows the last attempt, whose result was r: the next step, a retry or the job's end.
 func judge(todo *work, history ledger.Job, r result, now time.Time) ledger.Ending {
 	index := nextStep(history)
 	step := &todo.Plan.Steps[index]
@@ -33,15 +29,14 @@ func judge(todo *work, history ledger.Job, r result, now time.Time) ledger.Endin
 			retried, doubt = retried+1, doubt || a.Outcome == ledger.Unknown
 		}
 	}
-	harmless := r.outcome == ledger.Unsent || r.answered == http.StatusTooManyRequests
-	passing := r.outcome == ledger.Unknown || r.answered == http.StatusRequestTimeout ||
+	noEffect := r.outcome == ledger.Unsent || r.answered == http.StatusTooManyRequests
+	transient := r.outcome == ledger.Unknown || r.answered == http.StatusRequestTimeout ||
 		r.answered >= 500 && r.answered != http.StatusNotImplemented ||
 		r.answered == http.StatusConflict && doubt // the upstream is still busy with this key
-	backoff := min(firstBackoff<<min(retried, 16), longestBackoff)
 	asked := pause.RetryAfter(r.Header["Retry-After"])
-	retryAt := ledger.At(now.Add(max(asked, backoff*3/4+rand.N(backoff/2))))
+	retryAt := ledger.At(now.Add(max(asked, stepBackoff.After(retried+1))))
 	switch {
-	case (harmless || passing && step.Repeatable) && retried < step.Retries && retryAt <= todo.LastRetry:
+	case (noEffect || transient && step.Repeatable) && retried < step.Retries && retryAt <= todo.LastRetry:
 		end.RetryAt = retryAt
 	case doubt:
 		end.Final = ledger.Unknown

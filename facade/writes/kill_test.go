@@ -101,9 +101,10 @@ type fire struct {
 
 const ingestPatience = 4 * time.Minute
 
+// patiently outlasts one poll, for a run that is long on a loaded machine.
 func patiently(t *testing.T, what string, done func() bool) {
 	t.Helper()
-	for start := time.Now(); !done(); time.Sleep(10 * time.Millisecond) {
+	for start := time.Now(); poll.Until(t.Context(), what, done) != nil; {
 		if time.Since(start) > ingestPatience {
 			t.Fatal("gave up waiting until " + what)
 		}

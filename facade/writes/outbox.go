@@ -66,7 +66,7 @@ func (o *outbox) add(changes []ledger.Change) (wait func() (published bool)) {
 		}
 		b.events[key] = event
 	}
-	o.nudge()
+	o.wakeUp()
 	patience := announcePatience
 	if o.failing {
 		patience = 0
@@ -102,7 +102,7 @@ func (o *outbox) eventsOf(changes []ledger.Change) (events []bus.Event) {
 	return events
 }
 
-func (o *outbox) nudge() {
+func (o *outbox) wakeUp() {
 	select {
 	case o.wake <- struct{}{}:
 	default:
@@ -125,7 +125,7 @@ func (o *outbox) waiting() int {
 func (o *outbox) flush(ctx context.Context) {
 	o.mu.Lock()
 	b := o.next
-	o.nudge()
+	o.wakeUp()
 	o.mu.Unlock()
 	pause.Until(ctx, b.done, drainLimit)
 }

@@ -28,8 +28,8 @@ type prepared struct {
 	step    *plan.Step
 	write   upstreams.Write
 	earlier []Response
-	// instead is what comes of the attempt if write has no target.
-	instead result
+	// failure is the result of the attempt if write has no target.
+	failure result
 }
 
 // prepare builds the job's next step. It fails only if the job is no longer this replica's.
@@ -54,7 +54,7 @@ func (r *runner) prepare(todo *submission, history ledger.Job) (p prepared, ok b
 	upstream := p.upstreamOf(p.step)
 	if upstream == nil {
 		// Another replica's config, or this one's next, may have it.
-		p.instead = result{Response: problem(http.StatusBadGateway, fmt.Sprintf("The upstream %s is not configured.", p.step.Upstream)), outcome: ledger.Unsent}
+		p.failure = result{Response: problem(http.StatusBadGateway, fmt.Sprintf("The upstream %s is not configured.", p.step.Upstream)), outcome: ledger.Unsent}
 		return p, true
 	}
 	call, err := todo.Plan.Build(index, in)
@@ -62,7 +62,7 @@ func (r *runner) prepare(todo *submission, history ledger.Job) (p prepared, ok b
 		p.write.Target, err = upstream.Target(call.Reference)
 	}
 	if err != nil {
-		p.instead = result{Response: refusal(err), outcome: ledger.Failed}
+		p.failure = result{Response: refusal(err), outcome: ledger.Failed}
 		return p, true
 	}
 	key := todo.Key

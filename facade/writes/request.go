@@ -59,8 +59,8 @@ type write struct {
 	key      string
 	callback string
 	prefer   preference
-	// intent is a digest of all that a repeat must have in common with the first.
-	intent seal.Key
+	// requestDigest is a digest of all that a repeat must have in common with the first.
+	requestDigest seal.Key
 }
 
 // Write answers a request. ctx lends its values to upstream calls.
@@ -116,17 +116,17 @@ func (w *write) read() (err error) {
 	}
 	if w.key != "" {
 		variables, _ := json.Marshal(w.plan.Variables) // strings cannot fail; keys are sorted
-		w.intent = seal.Digest(append([]string{string(variables), w.plan.Header["If-Match"], w.callback, string(w.Body)}, w.selectors()...)...)
+		w.requestDigest = seal.Digest(append([]string{string(variables), w.plan.Header["If-Match"], w.callback, string(w.Body)}, w.identifyingHeaders()...)...)
 	}
 	if w.items, err = w.plan.Items(w.Body, jobs.Items); err != nil {
 		return err
 	}
-	return w.rehearse()
+	return w.dryRun()
 }
 
-// selectors lists the forwarded headers that are no credentials, with their values.
+// identifyingHeaders lists the forwarded headers that are no credentials, with their values.
 // Unless a token says who is calling, one of them may, so a repeat must have the same.
-func (w *write) selectors() (pairs []string) {
+func (w *write) identifyingHeaders() (pairs []string) {
 	if w.Caller.Subject != "" {
 		return nil
 	}
@@ -181,8 +181,8 @@ func (w *write) bind() error {
 	return nil
 }
 
-// rehearse builds every step of every item, so that none starts that could not finish.
-func (w *write) rehearse() error {
+// dryRun builds every step of every item, so that none starts that could not finish.
+func (w *write) dryRun() error {
 	for i, item := range w.items {
 		for step := range w.plan.Steps {
 			call, err := w.plan.Build(step, plan.Input{Body: item})

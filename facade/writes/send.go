@@ -7,14 +7,11 @@ import (
 	"fmt"
 	"math"
 	"net/http"
-	"net/http/httptrace"
 	"net/url"
 	"slices"
 	"strconv"
 	"strings"
-	"sync/atomic"
 
-	"github.com/portico-bff/portico/bus"
 	"github.com/portico-bff/portico/facade/writes/ledger"
 	"github.com/portico-bff/portico/upstreams"
 )
@@ -30,7 +27,8 @@ type result struct {
 	outcome ledger.Outcome
 	// answered is the upstream's own status, or zero if none came.
 	answered int
-	changes  []ledger.Change
+	// changes are for the other replicas to evict.
+	changes []ledger.Change
 }
 
 // announced returns the answer, marked if it is a success that other replicas may not know of.
@@ -50,16 +48,15 @@ func (w *write) send(ctx context.Context) result {
 	if key != "" {
 		w.call.Header.Set("Idempotency-Key", key)
 	}
-	return w.pass(ctx, upstreams.Write{
+	return w.forward(ctx, upstreams.Write{
 		Method: step.Method, Target: w.target, Header: w.call.Header, Body: w.call.Body,
 		Repeatable: step.Repeatable, Timeout: w.Endpoint.SendTimeout,
 	})
 }
 
-// pass makes a write, which evicts its target here, and puts the answer in the client's terms.
-func (u *Setup) pass(ctx context.Context, w upstreams.Write) result {
-	var tries atomic.Int32
-	answer, failure := u.set.Send(httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{WroteHeaders: func() { tries.Add(1) }}), w)
+// forward makes a write, evicts here what it changed, and turns its answer into one for the client.
+func (u *Setup) forward(ctx context.Context, w upstreams.Write) result {
+	answer, failure := u.set.Send(ctx, w)
 	if failure == nil && answer.Status >= 500 {
 		// Its body may show what clients should not see.
 		failure = upstreams.AnsweredWith(w.Target.Upstream.Name, answer.Status)
@@ -75,11 +72,20 @@ func (u *Setup) pass(ctx context.Context, w upstreams.Write) result {
 		r.Response = u.passBack(w.Target, answer)
 	}
 	// A retry may be refused because the try before it worked and its answer was lost.
-	if r.outcome == ledger.Failed && w.Repeatable && tries.Load() > 1 {
+	if r.outcome == ledger.Failed && answer.Resent {
 		r.Response, r.outcome = r.inDoubt(), ledger.Unknown
 	}
-	if r.outcome == ledger.Succeeded || r.outcome == ledger.Unknown || failure != nil && !failure.Unsent {
-		r.changes = u.changes(w.Method, w.Target, answer)
+	if r.outcome == ledger.Unsent {
+		return r
+	}
+	// A refusal changed nothing, but it may show that this replica's copy is old.
+	refused := r.outcome == ledger.Failed && failure == nil
+	changes := u.changes(w, answer, refused)
+	for _, change := range changes {
+		u.evict(change)
+	}
+	if !refused {
+		r.changes = changes
 	}
 	return r
 }
@@ -97,7 +103,7 @@ func failed(failure *upstreams.Failure, answer upstreams.Answer) (Response, ledg
 		r.Detail += " This call was not sent."
 		return r.with(outcomeHeader, string(ledger.Unsent)), ledger.Unsent
 	case status == 0 || status == http.StatusBadGateway || status == http.StatusGatewayTimeout:
-		// A gateway's status is no more the service's verdict than silence is.
+		// A proxy in between sends these, whatever the service did.
 		return r.inDoubt(), ledger.Unknown
 	}
 	return r, ledger.Failed
@@ -148,31 +154,4 @@ func (u *Setup) clientLink(from upstreams.Target, link string) string {
 		return ""
 	}
 	return link
-}
-
-// changes lists what other replicas must evict after a write that may have happened.
-func (u *Setup) changes(method string, target upstreams.Target, answer upstreams.Answer) (changes []ledger.Change) {
-	add := func(kind bus.Type, target upstreams.Target, groups []string) {
-		// An event reaches every query, and a query may hold a secret.
-		announced, _, _ := strings.Cut(target.Announced(), "?")
-		if !slices.ContainsFunc(changes, func(c ledger.Change) bool { return c.URL == announced }) {
-			changes = append(changes, ledger.Change{Type: string(kind), URL: announced, Groups: groups})
-		}
-	}
-	kind := bus.Update
-	if method == http.MethodDelete {
-		kind = bus.Delete
-	}
-	add(kind, target, upstreams.Groups(answer.Header, "Cache-Group-Invalidation"))
-	if kind = bus.Update; answer.Status == http.StatusCreated {
-		kind = bus.Create
-	}
-	for _, name := range []string{"Location", "Content-Location"} {
-		if link := answer.Header.Get(name); link != "" {
-			if named, err := u.set.Resolve(target, link); err == nil {
-				add(kind, named, nil)
-			}
-		}
-	}
-	return changes
 }

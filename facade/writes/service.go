@@ -20,7 +20,6 @@ import (
 	"github.com/portico-bff/portico/facade/setup"
 	"github.com/portico-bff/portico/facade/writes/ledger"
 	"github.com/portico-bff/portico/internal/pause"
-	"github.com/portico-bff/portico/upstreams"
 )
 
 const (
@@ -46,8 +45,8 @@ type Options struct {
 // Service is one replica's writes. It is safe for concurrent use.
 type Service struct {
 	logger   *slog.Logger
-	complain rate.Sometimes
-	metrics  *meters
+	logLimit rate.Sometimes
+	metrics  *metrics
 	outbox   *outbox
 	current  atomic.Pointer[Setup]
 	// durable is set if the ledger is in Kafka. If not, ownSecret seals it.
@@ -73,23 +72,21 @@ type Service struct {
 // New returns a Service that needs a call to Configure, and then to Run.
 func New(c *config.Config, o Options) *Service {
 	s := &Service{
-		logger: cmp.Or(o.Logger, slog.Default()), complain: rate.Sometimes{First: 3, Interval: 10 * time.Second},
+		logger: cmp.Or(o.Logger, slog.Default()), logLimit: rate.Sometimes{First: 3, Interval: 10 * time.Second},
 		durable: c.Notifications.Kafka != nil, ownSecret: rand.Text(), ledgerWanted: newLatch(), workWanted: newLatch(),
 	}
 	s.life, s.end = context.WithCancel(context.Background())
 	s.outbox = newOutbox(o.Publisher, s.logger)
 	options := ledger.Options{
 		Topic: c.Jobs.Topic, Keep: c.Jobs.Keep.Duration, MaxWork: int(c.Jobs.Body), Memory: int64(c.Jobs.Memory), Logger: s.logger,
-		// Whoever learns here that a write is done must also find its effect here.
-		Evict: func(change ledger.Change) {
-			s.current.Load().set.Evict(upstreams.Change{URL: change.URL, Deleted: change.Type == string(bus.Delete), Groups: change.Groups})
-		},
+		// A client that learns from this replica that a write is done must also read its effect here.
+		Evict: func(change ledger.Change) { s.current.Load().evict(change) },
 	}
 	if s.durable {
 		options.Cluster = new(setup.Cluster(c.Notifications.Kafka))
 	}
 	s.ledger = ledger.New(options)
-	s.metrics = newMeters(o.Registry, s)
+	s.metrics = newMetrics(o.Registry, s)
 	return s
 }
 
@@ -120,7 +117,7 @@ func (s *Service) Run(ctx context.Context) error {
 	}
 	helpers.Go(func() {
 		if s.workWanted.wait(working) {
-			workErr = s.ledger.Work(working, s.take)
+			workErr = s.ledger.Work(working, s.startJobs)
 		}
 	})
 
@@ -164,7 +161,7 @@ func (s *Service) record(slot string, expires ledger.Millis, r ledger.Record) (r
 }
 
 func (s *Service) warn(message string, args ...any) {
-	s.complain.Do(func() { s.logger.Warn(message, args...) })
+	s.logLimit.Do(func() { s.logger.Warn(message, args...) })
 }
 
 // latch opens once.

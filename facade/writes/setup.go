@@ -22,15 +22,15 @@ type Setup struct {
 	ring        seal.Ring
 	signingKeys [][]byte
 	callbacks   *webhook.Sender
-	// lanes bound the steps in flight to each upstream, leaving room for reads.
-	lanes map[string]chan struct{}
+	// stepSlots bound the steps in flight to each upstream, leaving room for reads.
+	stepSlots map[string]chan struct{}
 }
 
 // Configure switches to a config, and returns what serves its requests. Jobs
 // go on as they were accepted. The ledger's settings stay those given to New.
 func (s *Service) Configure(c *config.Config, set *upstreams.Set, composer *compose.Composer) *Setup {
 	u := &Setup{
-		service: s, config: c, set: set, composer: composer, plans: map[*config.Endpoint]plan.Plan{}, lanes: map[string]chan struct{}{},
+		service: s, config: c, set: set, composer: composer, plans: map[*config.Endpoint]plan.Plan{}, stepSlots: map[string]chan struct{}{},
 		ring: seal.NewRing(c.Jobs.Secret), signingKeys: signingKeys(c.Jobs),
 		callbacks: webhook.NewSender(webhook.Options{Allow: c.Jobs.Allowed, TLS: c.Jobs.CallbackTLS.Config(), Logger: s.logger}),
 	}
@@ -44,9 +44,9 @@ func (s *Service) Configure(c *config.Config, set *upstreams.Set, composer *comp
 	}
 	previous := cmp.Or(s.current.Load(), &Setup{})
 	for _, upstream := range set.All() {
-		width := max(upstream.Concurrency/2, 1)
-		if u.lanes[upstream.Name] = previous.lanes[upstream.Name]; cap(u.lanes[upstream.Name]) != width {
-			u.lanes[upstream.Name] = make(chan struct{}, width)
+		limit := max(upstream.Concurrency/2, 1)
+		if u.stepSlots[upstream.Name] = previous.stepSlots[upstream.Name]; cap(u.stepSlots[upstream.Name]) != limit {
+			u.stepSlots[upstream.Name] = make(chan struct{}, limit)
 		}
 	}
 	s.current.Store(u)

@@ -23,10 +23,10 @@ type work struct {
 // submit stores a write as jobs. One record holds the key and every item, so
 // either all of them are accepted or none is.
 func (w *write) submit(ctx context.Context) Response {
-	b := w.newBid(0)
-	b.head.Bulk, b.head.Callback = w.plan.Each != "", w.callback
+	d := w.draftClaim(0)
+	d.head.Bulk, d.head.Callback = w.plan.Each != "", w.callback
 	for _, step := range w.plan.Steps {
-		b.head.Steps = append(b.head.Steps, step.Name)
+		d.head.Steps = append(d.head.Steps, step.Name)
 	}
 	// A job must end well before it is forgotten, or nobody would learn how.
 	retrying := w.config.Jobs.Keep.Duration / 2
@@ -37,22 +37,22 @@ func (w *write) submit(ctx context.Context) Response {
 	if w.Endpoint.Send != nil {
 		todo.Key = w.upstreamKey()
 	}
-	b.record.Jobs, b.record.Callback = len(w.items), w.callback != ""
-	b.record.Sealed = pack(w.ring, workPlace(b.slot, b.record.Claim), todo, w.Body)
+	d.record.Jobs, d.record.Callback = len(w.items), w.callback != ""
+	d.record.Sealed = pack(w.ring, workPlace(d.slot, d.record.Claim), todo, w.Body)
 
-	e, err := w.claim(ctx, b)
+	e, err := w.claim(ctx, d)
 	if err != nil {
-		response, certain := w.unclaimed(err)
+		response, certain := w.claimFailed(err)
 		if !certain {
 			response.Detail = "The job could not be confirmed as stored, but it may still run. Only a request with an Idempotency-Key is safe to send again."
 			response = response.with(outcomeHeader, string(ledger.Unknown))
 		}
 		return response
 	}
-	if e.Claim != b.record.Claim {
+	if e.Claim != d.record.Claim {
 		return w.repeat(ctx, e)
 	}
-	return w.report(ctx, e, b.head)
+	return w.report(ctx, e, d.head)
 }
 
 // report answers a submission, or a repeat of one: with the result if the client

@@ -33,8 +33,8 @@ const beginSlack = time.Second
 type submission struct {
 	work
 	items [][]byte
-	// turns has a lock for each step's upstream. A job holds it while it waits for a
-	// lane, so a submission has one place in that queue however many jobs it has.
+	// turns has a lock for each step's upstream. A job holds it while it waits for one of
+	// stepSlots, so a submission has one place in that queue however many jobs it has.
 	turns map[string]chan struct{}
 }
 
@@ -48,8 +48,8 @@ type runner struct {
 	held context.Context
 }
 
-// take starts on an entry's jobs. Each has a goroutine, so none waits for another.
-func (s *Service) take(held context.Context, e *ledger.Entry) {
+// startJobs starts on an entry's jobs. Each has a goroutine, so none waits for another.
+func (s *Service) startJobs(held context.Context, e *ledger.Entry) {
 	s.start(func() {
 		held, cancel := context.WithDeadline(held, e.Expires.Time())
 		defer cancel()
@@ -123,7 +123,7 @@ func (r *runner) run(todo *submission) bool {
 		case history.Final != "":
 			return true
 		case last != nil && last.Ended == 0:
-			r.outwait(todo, history, changed)
+			r.awaitEnd(todo, history, changed)
 		case last != nil && time.Now().Before(last.RetryAt.Time()):
 			pause.Until(r.held, changed, time.Until(last.RetryAt.Time()))
 		default:
@@ -140,11 +140,11 @@ func (r *runner) attempt(todo *submission, history ledger.Job) {
 		return
 	}
 	if upstream := p.write.Target.Upstream; upstream != nil {
-		lane := p.lanes[upstream.Name]
-		if !r.enter(todo.turns[p.step.Upstream], lane) {
+		slots := p.stepSlots[upstream.Name]
+		if !r.enter(todo.turns[p.step.Upstream], slots) {
 			return
 		}
-		defer func() { <-lane }()
+		defer func() { <-slots }()
 		// The wait may have been long.
 		if r.held.Err() != nil || p.Setup != r.current.Load() {
 			return
@@ -166,21 +166,21 @@ func (r *runner) attempt(todo *submission, history ledger.Job) {
 		return
 	}
 
-	outcome := p.instead
+	outcome := p.failure
 	switch {
 	case p.write.Target.Upstream == nil:
 	case time.Until(begin.Until.Time()) < p.step.Timeout()/2:
 		outcome = result{Response: unavailable("Kafka was too slow to record the attempt in time."), outcome: ledger.Unsent}
 	default:
 		sending, cancel := context.WithDeadline(r.life, begin.Until.Time())
-		outcome = p.pass(upstreams.WithRequestID(sending, "job-"+r.entry.Claim+"-"+strconv.Itoa(r.index)), p.write)
+		outcome = p.forward(upstreams.WithRequestID(sending, "job-"+r.entry.Claim+"-"+strconv.Itoa(r.index)), p.write)
 		cancel()
 	}
-	r.conclude(todo, history, p, outcome)
+	r.endAttempt(todo, history, p, outcome)
 }
 
-// enter waits for its turn and then for a place in the lane, unless the job passes on.
-func (r *runner) enter(turn, lane chan struct{}) bool {
+// enter waits for its turn and then for a free slot, unless the job moves to another replica.
+func (r *runner) enter(turn, slots chan struct{}) bool {
 	take := func(places chan struct{}) bool {
 		select {
 		case places <- struct{}{}:
@@ -193,12 +193,12 @@ func (r *runner) enter(turn, lane chan struct{}) bool {
 		return false
 	}
 	defer func() { <-turn }()
-	return take(lane)
+	return take(slots)
 }
 
-// outwait waits for the End of an attempt that another runner began, and writes
+// awaitEnd waits for the End of an attempt that another runner began, and writes
 // that End itself if none can be coming.
-func (r *runner) outwait(todo *submission, history ledger.Job, changed <-chan struct{}) {
+func (r *runner) awaitEnd(todo *submission, history ledger.Job, changed <-chan struct{}) {
 	last := history.Last()
 	// Even an overdue sender gets its grace, since Kafka may only just have come back.
 	pause.Until(r.held, changed, max(time.Until(last.Until.Time()), 0)+recordGrace)
@@ -212,15 +212,15 @@ func (r *runner) outwait(todo *submission, history ledger.Job, changed <-chan st
 	}
 	lost := result{Response: problem(http.StatusBadGateway, "The replica that was sending this step stopped.").inDoubt(), outcome: ledger.Unknown}
 	if p.write.Target.Upstream != nil {
-		lost.changes = p.changes(p.step.Method, p.write.Target, upstreams.Answer{})
+		lost.changes = p.changes(p.write, upstreams.Answer{}, false)
 	}
-	r.conclude(todo, history, p, lost)
+	r.endAttempt(todo, history, p, lost)
 }
 
 func wasSent(a ledger.Attempt) bool { return a.Ended != 0 && a.Outcome != ledger.Unsent }
 
-// conclude announces and records the end of the history's last attempt.
-func (r *runner) conclude(todo *submission, history ledger.Job, p prepared, outcome result) {
+// endAttempt announces and records the end of the history's last attempt.
+func (r *runner) endAttempt(todo *submission, history ledger.Job, p prepared, outcome result) {
 	r.outbox.add(outcome.changes)()
 	now := time.Now()
 	end := ledger.Record{
@@ -246,6 +246,6 @@ func (r *runner) conclude(todo *submission, history ledger.Job, p prepared, outc
 		return
 	}
 	if r.record(r.entry.Slot, r.entry.Expires, end) {
-		r.metrics.concluded(p.step.Upstream, end.Ending)
+		r.metrics.attemptEnded(p.step.Upstream, end.Ending)
 	}
 }

@@ -15,18 +15,16 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/cenkalti/backoff/v7"
-
 	"github.com/portico-bff/portico/internal/pause"
 )
 
 const (
 	defaultTimeout = 20 * time.Second
-	firstPause     = 100 * time.Millisecond
-	longestPause   = 20 * time.Second
 	// longestRetryAfter keeps one odd answer from parking a callback for days.
 	longestRetryAfter = 5 * time.Minute
 )
+
+var backoff = pause.Backoff{First: 100 * time.Millisecond, Longest: 20 * time.Second}
 
 // ErrNotAllowed is returned for a URL outside the allow list.
 var ErrNotAllowed = errors.New("the callback URL is not under an allowed prefix")
@@ -93,15 +91,13 @@ func (s *Sender) Deliver(ctx context.Context, m Message) error {
 	if err != nil {
 		return fmt.Errorf("callback: %w", errors.Unwrap(err))
 	}
-	pauses := backoff.ExponentialBackOff{InitialInterval: firstPause, MaxInterval: longestPause, Multiplier: 2, RandomizationFactor: 0.3}
-	pauses.Reset()
 	for failures := 1; ; failures++ {
 		asked, err := s.attempt(request, m)
 		if err == nil {
 			return nil
 		}
 		if ctx.Err() == nil {
-			delay := max(pauses.NextBackOff(), asked)
+			delay := max(backoff.After(failures), asked)
 			// Only the host: a callback's path or query may be its secret.
 			s.logger.Warn("callback failed", "host", request.URL.Host, "error", err, "failures", failures, "retry_in", delay.Round(time.Millisecond))
 			if pause.For(ctx, delay) {

@@ -10,13 +10,13 @@ import (
 	"github.com/portico-bff/portico/facade/writes/ledger"
 )
 
-// meters are the metrics of writes. Every label comes from a config or a fixed list.
-type meters struct {
+// metrics are those of writes and jobs. Every label comes from a config or a fixed list.
+type metrics struct {
 	writes, attempts, jobs *prometheus.CounterVec
 	callbacks              prometheus.Counter
 }
 
-func newMeters(registry prometheus.Registerer, s *Service) *meters {
+func newMetrics(registry prometheus.Registerer, s *Service) *metrics {
 	in := promauto.With(registry)
 	counter := func(name, help string, labels ...string) *prometheus.CounterVec {
 		return in.NewCounterVec(prometheus.CounterOpts{Name: name, Help: help}, labels)
@@ -31,7 +31,7 @@ func newMeters(registry prometheus.Registerer, s *Service) *meters {
 	gauge("portico_callbacks_pending", "Callbacks that are due, on all replicas.", func() int { return s.ledger.Usage().Undelivered })
 	in.NewCounterFunc(prometheus.CounterOpts{Name: "portico_jobs_abandoned_total", Help: "Jobs and callbacks that expired before they were done."},
 		func() float64 { return float64(s.ledger.Usage().Abandoned) })
-	return &meters{
+	return &metrics{
 		writes:    counter("portico_writes_total", "Writes, by how they were answered.", "endpoint", "outcome"),
 		attempts:  counter("portico_job_attempts_total", "Attempts at steps that this replica ended.", "upstream", "outcome"),
 		jobs:      counter("portico_jobs_total", "Jobs that this replica ended.", "state"),
@@ -39,7 +39,7 @@ func newMeters(registry prometheus.Registerer, s *Service) *meters {
 	}
 }
 
-func (m *meters) answered(endpoint string, r Response) {
+func (m *metrics) answered(endpoint string, r Response) {
 	outcome := "succeeded"
 	switch {
 	case r.Header[replayedHeader] != "":
@@ -56,7 +56,7 @@ func (m *meters) answered(endpoint string, r Response) {
 	m.writes.WithLabelValues(endpoint, outcome).Inc()
 }
 
-func (m *meters) concluded(upstream string, end ledger.Ending) {
+func (m *metrics) attemptEnded(upstream string, end ledger.Ending) {
 	m.attempts.WithLabelValues(upstream, string(end.Outcome)).Inc()
 	if end.Final != "" {
 		m.jobs.WithLabelValues(string(end.Final)).Inc()

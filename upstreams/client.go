@@ -16,13 +16,14 @@ import (
 	"github.com/portico-bff/portico/cache"
 )
 
-// line is the way to one upstream: its connections, its queue and its breaker.
-type line struct {
+// client calls one upstream. It holds the connections, the queue and the breaker,
+// and outlives a reload that leaves the upstream unchanged.
+type client struct {
 	space     cache.Space
 	transport *http.Transport
 	policies  policies
 	breaker   circuitbreaker.CircuitBreaker[struct{}]
-	// tripped mirrors the breaker, whose own state takes a lock to read.
+	// tripped is set while the breaker is not closed. Its own state takes a lock to read.
 	tripped  atomic.Bool
 	suspects suspects
 
@@ -32,12 +33,12 @@ type line struct {
 	latency, succeededAt atomic.Int64
 	successes, failures  atomic.Uint64
 
-	complain rate.Sometimes
+	logLimit rate.Sometimes
 }
 
-func newLine(o Options, logger *slog.Logger) *line {
-	silence := max(2*o.Timeout, time.Second)
-	l := &line{
+func newClient(o Options, logger *slog.Logger) *client {
+	pingAfter := max(2*o.Timeout, time.Second)
+	c := &client{
 		space: cache.NewSpace(),
 		transport: &http.Transport{
 			DialContext:            (&net.Dialer{Timeout: 10 * time.Second}).DialContext,
@@ -48,27 +49,30 @@ func newLine(o Options, logger *slog.Logger) *line {
 			IdleConnTimeout:        90 * time.Second,
 			MaxResponseHeaderBytes: 256 << 10,
 			// A timeout closes an HTTP/1 connection, but a dead HTTP/2 one would go on taking calls.
-			HTTP2: &http.HTTP2Config{SendPingTimeout: silence, PingTimeout: silence},
+			HTTP2: &http.HTTP2Config{SendPingTimeout: pingAfter, PingTimeout: pingAfter},
 		},
 		policies: newPolicies(o),
 		suspects: suspects{counts: map[uint64]int{}, limit: o.BreakerFailures},
 		slots:    semaphore.NewWeighted(int64(o.Concurrency)),
-		complain: rate.Sometimes{First: 5, Interval: time.Second},
+		logLimit: rate.Sometimes{First: 5, Interval: time.Second},
 	}
 	if o.BreakerFailures > 0 {
-		l.breaker = circuitbreaker.NewBuilder[struct{}]().
+		c.breaker = circuitbreaker.NewBuilder[struct{}]().
 			WithFailureThresholdRatio(uint(o.BreakerFailures), uint(o.BreakerFailures*6/5)).
 			WithSuccessThreshold(1).
 			WithDelay(o.BreakerPause).
 			OnStateChanged(func(e circuitbreaker.StateChangedEvent) {
-				if tripped := e.NewState != circuitbreaker.ClosedState; l.tripped.Swap(tripped) != tripped {
+				if tripped := e.NewState != circuitbreaker.ClosedState; c.tripped.Swap(tripped) != tripped {
 					logger.Warn("breaker "+e.NewState.String(), "upstream", o.Name)
 				}
 			}).
 			Build()
 	}
-	return l
+	return c
 }
+
+// close releases what the client holds. Calls in flight go on.
+func (c *client) close() { c.transport.CloseIdleConnections() }
 
 // admission is a call's right to a slot.
 type admission struct {
@@ -77,10 +81,10 @@ type admission struct {
 	exempt bool
 }
 
-// admit waits for a slot. The caller must then call leave.
+// admit waits for a slot. The caller must then call release.
 func (u *Upstream) admit(ctx context.Context, url string) (admission, *Failure) {
-	if u.resting(url) {
-		return admission{}, u.trippedFailure()
+	if u.breakerOpen(url) {
+		return admission{}, u.breakerFailure()
 	}
 	if !u.slots.TryAcquire(1) {
 		defer u.waiting.Add(-1)
@@ -93,22 +97,22 @@ func (u *Upstream) admit(ctx context.Context, url string) (admission, *Failure) 
 			return admission{}, u.shed("the call waited too long for its turn")
 		}
 	}
-	exempt := u.tripped.Load() && u.suspects.clears(url)
+	exempt := u.tripped.Load() && u.suspects.exempts(url)
 	if u.breaker != nil && !exempt && !u.breaker.TryAcquirePermit() {
 		u.slots.Release(1)
-		return admission{}, u.trippedFailure()
+		return admission{}, u.breakerFailure()
 	}
 	u.active.Add(1)
 	return admission{url, exempt}, nil
 }
 
-// leave frees the slot. Only the upstream's own trouble counts against it: a
+// release frees the slot. Only the upstream's own trouble counts against it: a
 // 4xx or one bad document says nothing about the next call.
-func (u *Upstream) leave(a admission, r *reply, took time.Duration) {
+func (u *Upstream) release(a admission, r *reply, took time.Duration) {
 	u.active.Add(-1)
 	u.slots.Release(1)
-	sick := r.status >= 500 || r.failure != nil && (r.failure.Kind == Unreachable || r.failure.Kind == Late)
-	if !sick {
+	failed := r.status >= 500 || r.failure != nil && (r.failure.Kind == Unreachable || r.failure.Kind == Late)
+	if !failed {
 		average := u.latency.Load()
 		u.latency.Store(average + (int64(took)-average)/16)
 		u.succeededAt.Store(time.Now().UnixNano())
@@ -118,23 +122,27 @@ func (u *Upstream) leave(a admission, r *reply, took time.Duration) {
 		u.suspects.note(a.url, u.tripped.Load())
 	}
 	switch {
-	case u.breaker == nil || a.exempt && sick:
+	case u.breaker == nil || a.exempt && failed:
 	case a.exempt:
 		u.breaker.Close()
-	case sick:
+	case failed:
 		u.breaker.RecordFailure()
 	default:
 		u.breaker.RecordSuccess()
 	}
 }
 
-// bars reports whether the breaker is open for url.
-func (u *Upstream) bars(url string) bool { return u.tripped.Load() && !u.suspects.clears(url) }
+// breakerBlocks reports whether the breaker is open or half open for url.
+func (u *Upstream) breakerBlocks(url string) bool {
+	return u.tripped.Load() && !u.suspects.exempts(url)
+}
 
-// resting reports whether the breaker bars url and is not yet due a trial call.
-func (u *Upstream) resting(url string) bool { return u.bars(url) && u.breaker.RemainingDelay() > 0 }
+// breakerOpen reports whether calls to url are refused, with no trial call due yet.
+func (u *Upstream) breakerOpen(url string) bool {
+	return u.breakerBlocks(url) && u.breaker.RemainingDelay() > 0
+}
 
-func (u *Upstream) trippedFailure() *Failure {
+func (u *Upstream) breakerFailure() *Failure {
 	return &Failure{Upstream: u.Name, Kind: Tripped, Detail: "it has been failing, so it was not asked", RetryAfter: u.BreakerPause, Unsent: true}
 }
 
