@@ -34,6 +34,13 @@ func TestHTTPCachingTowardAnUpstream(t *testing.T) {
 		{patient, "Cache-Control: max-age=60, no-store", fetched},
 		{patient, "Cache-Control: max-age=soon", fetched},
 		{patient, "Cache-Control: max-age=60, private", fetched},
+		{patient, "Cache-Control: max-age=60, no-cache=Set-Cookie,private", fetched},
+		{patient, "Cache-Control: max-age=60; private", fetched},
+		{patient, `Cache-Control: max-age=60, x="a, private`, fetched},
+		{patient, "Cache-Control: s-maxage=600, stale-while-revalidate", hit},
+		{patient, `Cache-Control: max-age="60", stale-if-error=1d`, hit},
+		{patient, "Cache-Control: s-maxage=0, stale-while-revalidate=600", checked},
+		{notified, "Cache-Control: no-cache=Set-Cookie,private", fetched},
 		{patient + ", shared: true", "Cache-Control: max-age=60, private", hit},
 		{patient, "Cache-Control: max-age=60|Vary: Accept-Language, *", fetched},
 		{patient, "Cache-Control: max-age=60|Vary: Cookie", hit},
@@ -108,6 +115,16 @@ func TestStaleWhileRevalidate(t *testing.T) {
 	origin.JSON("/p/1", `3`, rule)
 	p.Notify("update", origin.URL+"/p/1")
 	p.Get("/p/1").Shows(`3`)
+}
+
+func TestASharedLifetimeForbidsStaleAnswers(t *testing.T) {
+	origin, p := stage(t, apiConfig(patient, item))
+	for lifetime, status := range map[string]int{"max-age": 200, "s-maxage": 502} {
+		origin.JSON("/p/"+lifetime, `1`, "Cache-Control: "+lifetime+"=0, stale-if-error=3600")
+		p.Get("/p/" + lifetime).Shows(`1`)
+		origin.Status("/p/"+lifetime, 500)
+		p.Get("/p/" + lifetime).Is(status)
+	}
 }
 
 func TestABrokenAnswerIsA502AndIsNotKept(t *testing.T) {

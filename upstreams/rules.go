@@ -8,7 +8,8 @@ import (
 	"time"
 
 	"github.com/dunglas/httpsfv"
-	"github.com/pquerna/cachecontrol/cacheobject"
+
+	"github.com/portico-bff/portico/internal/cachecontrol"
 )
 
 // maxGroups is four times what RFC 9875 §2 asks a cache to support.
@@ -59,30 +60,19 @@ func (r *rules) update(header http.Header) {
 	}
 }
 
-// readCacheControl reports whether the directives settle the lifetime.
+// readCacheControl reports whether the directives give a lifetime.
 func (r *rules) readCacheControl(text string) bool {
-	d, err := cacheobject.ParseResponseCacheControl(text)
+	d, err := cachecontrol.Parse(text)
 	if err != nil {
 		// What cannot be read may have forbidden keeping.
 		r.noStore = true
 		return true
 	}
-	seconds := func(n cacheobject.DeltaSeconds) time.Duration { return time.Duration(max(n, 0)) * time.Second }
-	r.noStore, r.private = d.NoStore, d.PrivatePresent
-	r.staleWhileRevalidate, r.staleIfError = seconds(d.StaleWhileRevalidate), seconds(d.StaleIfError)
-	if d.MustRevalidate || d.ProxyRevalidate || d.NoCachePresent {
+	r.noStore, r.private = d.NoStore, d.Private
+	r.explicit, r.lifetime = d.Lifetime() != cachecontrol.Absent, max(d.Lifetime(), 0)
+	r.staleWhileRevalidate, r.staleIfError = max(d.StaleWhileRevalidate, 0), max(d.StaleIfError, 0)
+	if d.ForbidsStale() {
 		r.staleWhileRevalidate, r.staleIfError = 0, 0
-	}
-	r.explicit = true
-	switch {
-	case d.NoCachePresent:
-		r.lifetime = 0
-	case d.SMaxAge >= 0:
-		r.lifetime = seconds(d.SMaxAge)
-	case d.MaxAge >= 0:
-		r.lifetime = seconds(d.MaxAge)
-	default:
-		r.explicit, r.lifetime = false, 0
 	}
 	return r.explicit
 }

@@ -29,6 +29,10 @@ var backoff = pause.Backoff{First: 100 * time.Millisecond, Longest: 20 * time.Se
 // ErrNotAllowed is returned for a URL outside the allow list.
 var ErrNotAllowed = errors.New("the callback URL is not under an allowed prefix")
 
+// ErrGone is returned once a callback has answered 410, which asks for no more
+// deliveries (Standard Webhooks).
+var ErrGone = errors.New("the callback answered 410 Gone")
+
 // Options configures a Sender.
 type Options struct {
 	Allow AllowList
@@ -82,7 +86,7 @@ func NewTransport(config *tls.Config) *http.Transport {
 }
 
 // Deliver posts m until it is answered with a 2xx, and returns nil. Otherwise it
-// returns ErrNotAllowed at once, or an error that wraps ctx's when ctx ends.
+// returns ErrNotAllowed or ErrGone at once, or an error that wraps ctx's when ctx ends.
 func (s *Sender) Deliver(ctx context.Context, m Message) error {
 	if !s.allow.Allows(m.URL) {
 		return ErrNotAllowed
@@ -93,8 +97,8 @@ func (s *Sender) Deliver(ctx context.Context, m Message) error {
 	}
 	for failures := 1; ; failures++ {
 		asked, err := s.attempt(request, m)
-		if err == nil {
-			return nil
+		if err == nil || errors.Is(err, ErrGone) {
+			return err
 		}
 		if ctx.Err() == nil {
 			delay := max(backoff.After(failures), asked)
@@ -127,6 +131,9 @@ func (s *Sender) attempt(template *http.Request, m Message) (time.Duration, erro
 	_, _ = io.CopyN(io.Discard, response.Body, 64<<10) // only so that the connection can be reused
 	if response.StatusCode/100 == 2 {
 		return 0, nil
+	}
+	if response.StatusCode == http.StatusGone {
+		return 0, ErrGone
 	}
 	return min(pause.RetryAfter(response.Header.Get("Retry-After")), longestRetryAfter), fmt.Errorf("status %d", response.StatusCode)
 }
