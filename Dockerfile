@@ -3,7 +3,7 @@ WORKDIR /src
 COPY go.mod go.sum ./
 RUN go mod download
 COPY . .
-RUN CGO_ENABLED=0 go build -trimpath -ldflags="-s -w" -o /out/ ./cmd/portico ./cmd/shop ./cmd/loadtest
+RUN CGO_ENABLED=0 go build -trimpath -ldflags="-s -w" -tags nodemo -o /out/ ./cmd/portico ./cmd/shop ./cmd/loadtest
 
 # The mock shop and the load test, for docker-compose.yml. portico is here for health checks.
 FROM gcr.io/distroless/static-debian12:nonroot AS tools

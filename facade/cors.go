@@ -5,36 +5,30 @@ import (
 	"slices"
 
 	"github.com/gofiber/fiber/v2"
+	"github.com/gofiber/fiber/v2/middleware/cors"
+
+	"github.com/portico-bff/portico/facade/config"
 )
 
 const exposedHeaders = "Age, Cache-Status, ETag, Idempotent-Replayed, Location, Portico-Job, Portico-Omitted, Portico-Outcome, Portico-Partial, Portico-Stale, Preference-Applied, Retry-After, WWW-Authenticate, X-Request-Id"
 
-// allowOrigin sets the CORS headers, and reports whether that has answered the
-// request, as it does a preflight.
-func (x *exchange) allowOrigin() (answered bool) {
-	cors, origin := x.config.CORS, x.header(fiber.HeaderOrigin)
-	x.setHeader("Vary", "Origin")
-	switch {
-	case origin == "":
-		return false
-	case slices.Contains(cors.Origins, "*"):
-		x.setHeader("Access-Control-Allow-Origin", "*")
-	case slices.Contains(cors.Origins, origin):
-		x.setHeader("Access-Control-Allow-Origin", origin)
-	default:
-		return false
+// newCORS returns Fiber's middleware for c, which may be nil. A preflight may name
+// any header: only those in a forward list go any further.
+func newCORS(c *config.CORS, routes routes) fiber.Handler {
+	if c == nil {
+		return (*fiber.Ctx).Next
 	}
-	if cors.Credentials {
-		x.setHeader("Access-Control-Allow-Credentials", "true")
+	settings := cors.Config{AllowOrigins: "*", AllowCredentials: c.Credentials, ExposeHeaders: exposedHeaders, MaxAge: 600}
+	if !slices.Contains(c.Origins, "*") {
+		settings.AllowOrigins, settings.AllowOriginsFunc = "", func(origin string) bool { return slices.Contains(c.Origins, origin) }
 	}
-	if x.method != http.MethodOptions || x.header(fiber.HeaderAccessControlRequestMethod) == "" {
-		x.setHeader("Access-Control-Expose-Headers", exposedHeaders)
-		return false
+	middleware := cors.New(settings)
+	return func(ctx *fiber.Ctx) error {
+		err := middleware(ctx)
+		// Fiber has one list of methods for all paths.
+		if ctx.Method() == http.MethodOptions && ctx.GetRespHeader(fiber.HeaderAccessControlAllowMethods) != "" {
+			ctx.Set(fiber.HeaderAccessControlAllowMethods, allow(routes.at(ctx.Path())))
+		}
+		return err
 	}
-	x.setHeader("Access-Control-Allow-Methods", allow(x.routes.at(x.path)))
-	// Any header may come: only those in a forward list go any further.
-	x.setHeader("Access-Control-Allow-Headers", x.header(fiber.HeaderAccessControlRequestHeaders))
-	x.setHeader("Access-Control-Max-Age", "600")
-	x.ctx.Status(http.StatusNoContent)
-	return true
 }

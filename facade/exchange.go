@@ -2,16 +2,13 @@ package facade
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
 	"log/slog"
-	"math"
 	"net/http"
 	"net/netip"
 	"regexp"
-	"strconv"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -48,6 +45,7 @@ type exchange struct {
 	context context.Context
 	span    trace.Span
 
+	// stripe picks one of several copies of each counter, so that cores do not contend.
 	stripe uint32
 	// etag and age hold those headers' values.
 	etag, age [24]byte
@@ -193,13 +191,5 @@ func (x *exchange) fail(err *problem.Error) {
 			x.facade.logger.Warn("request failed", "endpoint", x.endpointName(), "status", err.Status, "detail", err.Detail, "request_id", x.requestID())
 		})
 	}
-	if err.Status == http.StatusUnauthorized {
-		x.ctx.Set(fiber.HeaderWWWAuthenticate, cmp.Or(err.Challenge, "Bearer"))
-	}
-	if err.RetryAfter > 0 {
-		x.ctx.Set(fiber.HeaderRetryAfter, strconv.Itoa(int(math.Ceil(err.RetryAfter.Seconds()))))
-	}
-	document := problem.New(err.Status, err.Detail)
-	document.Upstream, document.RequestID = err.Upstream, x.requestID()
-	_ = sendProblem(x.ctx, document) // Send only points at the bytes
+	_ = sendProblem(x.ctx, err, x.requestID()) // Fiber's Send never fails
 }

@@ -20,6 +20,7 @@ import (
 
 	"github.com/portico-bff/portico/bus"
 	"github.com/portico-bff/portico/cache"
+	"github.com/portico-bff/portico/facade/admin"
 	"github.com/portico-bff/portico/facade/config"
 	"github.com/portico-bff/portico/facade/live"
 	"github.com/portico-bff/portico/facade/metrics"
@@ -89,17 +90,18 @@ func New(c *config.Config, options Options) (*Facade, error) {
 		return nil, err
 	}
 	f.current.Store(first)
-	f.public, f.admin = f.newPublicApp(c), f.newAdminApp()
+	f.public, f.admin = f.newPublicApp(c), newApp(c, fiber.Config{Immutable: true, CaseSensitive: true, StrictRouting: true})
+	admin.Mount(f.admin, f, f.metrics.Registry, func() string { return f.current.Load().config.Admin.Token })
 	return f, nil
 }
 
 // Listen opens both ports.
 func (f *Facade) Listen() (err error) {
 	c := f.current.Load().config
-	if f.publicListener, err = listen(c, c.Listen); err != nil {
+	if f.publicListener, err = net.Listen("tcp", string(c.Listen)); err != nil {
 		return fmt.Errorf("%w; set listen to a free address", err)
 	}
-	if f.adminListener, err = listen(c, c.Admin.Listen); err != nil {
+	if f.adminListener, err = net.Listen("tcp", string(c.Admin.Listen)); err != nil {
 		return errors.Join(fmt.Errorf("%w; set admin.listen to a free address", err), f.publicListener.Close())
 	}
 	if c.TLS != nil {
@@ -116,6 +118,24 @@ func (f *Facade) Addr() string { return f.publicListener.Addr().String() }
 
 // AdminAddr returns the admin port's address, after Listen.
 func (f *Facade) AdminAddr() string { return f.adminListener.Addr().String() }
+
+// Readiness stays true without a lease: answers are still right, and an outage
+// of Kafka must not take every replica out of its load balancer.
+func (f *Facade) Readiness() admin.Readiness {
+	state := admin.Readiness{Ready: f.draining.Err() == nil, Lease: f.cache.Stats().Lease}
+	if !state.Ready {
+		state.Problem = "shutting down"
+	} else if f.subscriber != nil {
+		state.Problem = f.subscriber.Status().Problem
+	}
+	return state
+}
+
+// Purge drops everything that is cached.
+func (f *Facade) Purge() {
+	f.cache.Purge()
+	f.logger.Info("purged")
+}
 
 // Serve runs until ctx ends, then finishes the requests in flight and returns.
 func (f *Facade) Serve(ctx context.Context) error {

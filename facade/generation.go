@@ -7,6 +7,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/gofiber/fiber/v2"
+
 	"github.com/portico-bff/portico/facade/auth"
 	"github.com/portico-bff/portico/facade/compose"
 	"github.com/portico-bff/portico/facade/config"
@@ -28,6 +30,7 @@ type generation struct {
 	// verifier and limiter are nil unless configured.
 	verifier *auth.Verifier
 	limiter  *throttle.Limiter
+	cors     fiber.Handler
 	// unrouted counts the requests that reached no endpoint.
 	unrouted *metrics.Endpoint
 	// description answers GET /, /openapi.json and OPTIONS.
@@ -73,6 +76,7 @@ func (f *Facade) newGeneration(c *config.Config, previous *generation) (*generat
 	} else if c.RateLimit != nil {
 		g.limiter = throttle.New(c.RateLimit)
 	}
+	g.cors = newCORS(c.CORS, g.routes)
 	f.addWrites(g)
 	return g, nil
 }

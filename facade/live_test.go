@@ -269,7 +269,7 @@ func TestAListenerIsNotSentAnOlderPageByAnothersSlowRebuild(t *testing.T) {
 	late := listen(t, p, "/p")
 	late.hears(`{"v":3`)
 	change(origin, p, "/p/1", `{"v": 4}`)
-	time.Sleep(200 * time.Millisecond) // for it to notice, and meet the held rebuild
+	poll.Eventually(t, "both wait for the held rebuild", func() bool { return p.StreamsWaiting() == 2 })
 	hold.Release()
 	late.hears(`{"v":4`)
 }

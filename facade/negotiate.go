@@ -1,6 +1,9 @@
 package facade
 
-// Fiber's Accepts and Fresh allocate, and Fresh obeys the client's Cache-Control.
+// Fiber's own negotiation gives wrong answers here. Accepts refuses
+// "application/json; charset=utf-8" and allows "application/json;q=0, */*".
+// AcceptsEncodings refuses "GZIP", and picks gzip from a browser's "gzip, br, zstd".
+// Fresh obeys the client's Cache-Control.
 
 import (
 	"strconv"

@@ -12,7 +12,6 @@ import (
 	"github.com/portico-bff/portico/facade/coding"
 	"github.com/portico-bff/portico/facade/compose"
 	"github.com/portico-bff/portico/facade/metrics"
-	"github.com/portico-bff/portico/facade/socket"
 	"github.com/portico-bff/portico/internal/problem"
 )
 
@@ -39,7 +38,8 @@ func (x *exchange) servePage() {
 		x.fail(err)
 	case wantsStream:
 		x.serveStream(page)
-	case !x.sendPage(page, status):
+	default:
+		x.sendPage(page, status)
 		page.Return()
 	}
 }
@@ -72,12 +72,11 @@ func (x *exchange) findPage() (page *compose.Page, cacheStatus string, err *prob
 	return page, cacheStatus, nil
 }
 
-// sendPage reports whether the socket has taken the page, and will return it once it is sent.
-func (x *exchange) sendPage(page *compose.Page, cacheStatus string) (taken bool) {
+func (x *exchange) sendPage(page *compose.Page, cacheStatus string) {
 	encoding, ok := chooseEncoding(x.header(fiber.HeaderAcceptEncoding), len(page.Body))
 	if !ok {
 		x.fail(&problem.Error{Status: http.StatusNotAcceptable, Detail: "Accept-Encoding rules out zstd, br, gzip and identity."})
-		return false
+		return
 	}
 	var age time.Duration
 	if !page.Born.IsZero() {
@@ -103,28 +102,22 @@ func (x *exchange) sendPage(page *compose.Page, cacheStatus string) (taken bool)
 	response := x.ctx.Response()
 	if required := x.header(fiber.HeaderIfMatch); required != "" && !listsTag(required, etag, false) {
 		x.fail(&problem.Error{Status: http.StatusPreconditionFailed, Detail: "The page no longer has the tag in If-Match."})
-		return false
+		return
 	}
 	if page.Partial == 0 && listsTag(x.header(fiber.HeaderIfNoneMatch), etag, true) {
 		response.SetStatusCode(http.StatusNotModified)
-		return false
+		return
 	}
 	if encoding != coding.Identity {
 		response.Header.SetContentEncoding(encoding.String())
 	}
 	response.Header.SetContentType(fiber.MIMEApplicationJSON)
 	body := x.route.plan.Encode(page, encoding)
-	if stream := socket.Body(x.ctx.Context().Conn(), body, page); stream != nil {
-		response.ImmediateHeaderFlush = true
-		response.SetBodyStream(stream, len(body))
-		return true
-	}
 	if page.Lent() {
-		response.SetBody(body)
+		response.SetBody(body) // a copy, since the answer is written after the page is returned
 	} else {
 		response.SetBodyRaw(body)
 	}
-	return false
 }
 
 // setHeader is Fiber's Set for a name already in canonical case.

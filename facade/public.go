@@ -27,7 +27,7 @@ func (f *Facade) newPublicApp(c *config.Config) *fiber.App {
 	if c.TLS != nil {
 		settings.WriteBufferSize = tlsWriteBuffer
 	}
-	app := newApp(settings)
+	app := newApp(c, settings)
 	bodyLimit := app.Config().BodyLimit
 	app.Server().CloseOnShutdown = true
 	app.Server().HeaderReceived = func(h *fasthttp.RequestHeader) (extra fasthttp.RequestConfig) {
@@ -43,7 +43,7 @@ func (f *Facade) newPublicApp(c *config.Config) *fiber.App {
 		}
 		return extra
 	}
-	app.Use(f.handle)
+	app.Use(func(c *fiber.Ctx) error { return f.current.Load().cors(c) }, f.handle)
 	return app
 }
 
@@ -62,9 +62,6 @@ func (f *Facade) handle(c *fiber.Ctx) error {
 		}
 	}()
 
-	if x.config.CORS != nil && x.allowOrigin() {
-		return nil
-	}
 	x.traceIfAsked()
 	switch err := x.admit(); {
 	case err != nil:

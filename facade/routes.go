@@ -21,8 +21,9 @@ type route struct {
 }
 
 // routes are kept by the literal start of their paths, so that the cost of
-// finding one does not grow with their number. Fiber's own router is not used
-// here because a reload must replace them all at once.
+// finding one does not grow with their number. Fiber's router tries every route
+// under /v1 in turn, and cannot match both /%70/1 and /p/a%2Fb to /p/{id}:
+// it decodes the whole path or none of it.
 type routes map[string][]*route
 
 func (rs routes) add(r *route) {

@@ -1,10 +1,12 @@
 package facade
 
 import (
+	"cmp"
 	"errors"
-	"net"
+	"math"
 	"net/http"
 	"slices"
+	"strconv"
 	"time"
 
 	"github.com/gofiber/fiber/v2"
@@ -12,7 +14,6 @@ import (
 	"github.com/valyala/fasthttp"
 
 	"github.com/portico-bff/portico/facade/config"
-	"github.com/portico-bff/portico/facade/socket"
 	"github.com/portico-bff/portico/internal/linger"
 	"github.com/portico-bff/portico/internal/problem"
 )
@@ -21,29 +22,23 @@ const (
 	// readBuffer holds 16 KB of headers and a request line.
 	readBuffer     = 20 << 10
 	maxRequestBody = 8 << 20
+	writeTimeout   = time.Minute
+	idleTimeout    = 2 * time.Minute
 )
 
-// listen opens a port for an app made by newApp, which has no timeouts of its own.
-func listen(c *config.Config, address config.Address) (net.Listener, error) {
-	return socket.Listen(string(address), socket.Limits{Read: c.Limits.Read.Duration, Write: time.Minute, Idle: 2 * time.Minute})
-}
-
 // newApp adds to settings what both ports share.
-func newApp(settings fiber.Config) *fiber.App {
+func newApp(c *config.Config, settings fiber.Config) *fiber.App {
 	settings.DisableStartupMessage, settings.DisablePreParseMultipartForm = true, true
 	settings.ReadBufferSize = readBuffer
+	settings.ReadTimeout, settings.WriteTimeout, settings.IdleTimeout = c.Limits.Read.Duration, writeTimeout, idleTimeout
 	settings.BodyLimit, settings.ErrorHandler = max(settings.BodyLimit, maxRequestBody), answerServerError
 	app := fiber.New(settings)
 
 	server := app.Server()
 	server.LazyRequestTime = true
-	server.ConnState = func(conn net.Conn, state fasthttp.ConnState) {
-		switch state {
-		case fasthttp.StateActive:
-			socket.Busy(conn)
-		case fasthttp.StateIdle:
-			socket.Idle(conn)
-		}
+	server.ExpectHandler = func(request *fasthttp.RequestCtx) int {
+		renewWriteDeadline(request)
+		return http.StatusContinue
 	}
 	// Fiber would refuse an unknown method in plain text, past its ErrorHandler.
 	route := server.Handler
@@ -54,13 +49,23 @@ func newApp(settings fiber.Config) *fiber.App {
 		}
 		c := app.AcquireCtx(request)
 		defer app.ReleaseCtx(c)
-		_ = sendProblem(c, problem.New(http.StatusNotImplemented, "Portico does not know this method.")) // RFC 9110 §9.1
+		_ = sendProblem(c, &problem.Error{Status: http.StatusNotImplemented, Detail: "Portico does not know this method."}, "") // RFC 9110 §9.1
 	}
 	return app
 }
 
-// answerServerError turns what Fiber itself refuses into a problem document.
+// renewWriteDeadline goes before what is written without a handler having run.
+// fasthttp leaves that under the deadline of the connection's previous answer.
+func renewWriteDeadline(request *fasthttp.RequestCtx) {
+	_ = request.Conn().SetWriteDeadline(time.Now().Add(writeTimeout)) // if this fails, so does the write
+}
+
+// answerServerError turns a handler's error, or what Fiber itself refuses, into a problem document.
 func answerServerError(c *fiber.Ctx, err error) error {
+	if refused, ok := errors.AsType[*problem.Error](err); ok {
+		return sendProblem(c, refused, "")
+	}
+	renewWriteDeadline(c.Context())
 	status := http.StatusInternalServerError
 	if refused := new(fiber.Error); errors.As(err, &refused) {
 		status = refused.Code
@@ -81,10 +86,18 @@ func answerServerError(c *fiber.Ctx, err error) error {
 	case http.StatusBadRequest, http.StatusBadGateway:
 		status, detail = http.StatusBadRequest, "The request is not well-formed HTTP/1.1."
 	}
-	return sendProblem(c, problem.New(status, detail))
+	return sendProblem(c, &problem.Error{Status: status, Detail: detail}, "")
 }
 
-func sendProblem(c *fiber.Ctx, document problem.Document) error {
+func sendProblem(c *fiber.Ctx, err *problem.Error, requestID string) error {
+	if err.Status == http.StatusUnauthorized {
+		c.Set(fiber.HeaderWWWAuthenticate, cmp.Or(err.Challenge, "Bearer"))
+	}
+	if err.RetryAfter > 0 {
+		c.Set(fiber.HeaderRetryAfter, strconv.Itoa(int(math.Ceil(err.RetryAfter.Seconds()))))
+	}
+	document := problem.New(err.Status, err.Detail)
+	document.Upstream, document.RequestID = err.Upstream, requestID
 	c.Set(fiber.HeaderContentType, problem.ContentType)
 	c.Set(fiber.HeaderCacheControl, "no-store")
 	return c.Status(document.Status).Send(document.JSON())

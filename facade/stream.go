@@ -63,10 +63,10 @@ func (x *exchange) serveStream(first *compose.Page) {
 	path, query := strings.Clone(x.path), strings.Clone(x.request.Query)
 	stream := &live.Stream{
 		LastID:  strings.Clone(x.header("Last-Event-Id")),
-		Resolve: func() (live.Subject, *problem.Error) { return replay.resolveStream(f, headers, path, query) },
+		Resolve: func() (live.Source, *problem.Error) { return replay.resolveStream(f, headers, path, query) },
 	}
-	// If the config has just been replaced, this subject says so at once.
-	subject := live.Subject{Plan: x.route.plan, Changed: x.replaced}
+	// If the config has just been replaced, this source says so at once.
+	source := live.Source{Plan: x.route.plan, Changed: x.replaced}
 	identity, conn := x.identity, x.ctx.Context().Conn()
 
 	x.ctx.Context().HijackSetNoResponse(true)
@@ -88,17 +88,17 @@ func (x *exchange) serveStream(first *compose.Page) {
 		}()
 		if _, err := conn.Write(head); err == nil {
 			stream.Conn = conn
-			f.hub.Serve(ctx, stream, subject, first)
+			f.hub.Serve(ctx, stream, source, first)
 		}
 	})
 }
 
 // resolveStream admits a stream's request again, under the config now in force.
-func (x *exchange) resolveStream(f *Facade, headers *fasthttp.RequestHeader, path, query string) (live.Subject, *problem.Error) {
+func (x *exchange) resolveStream(f *Facade, headers *fasthttp.RequestHeader, path, query string) (live.Source, *problem.Error) {
 	x.begin(f, headers, http.MethodGet, path, query)
 	x.request.Now, x.request.Tracer = cache.Now(), nil
 	if x.route == nil || !x.route.endpoint.Live {
-		return live.Subject{}, &problem.Error{Status: http.StatusGone, Detail: "This page is no longer live."}
+		return live.Source{}, &problem.Error{Status: http.StatusGone, Detail: "This page is no longer live."}
 	}
-	return live.Subject{Plan: x.route.plan, Request: &x.request, Changed: x.replaced}, x.authenticate(x.route.endpoint.Auth)
+	return live.Source{Plan: x.route.plan, Request: &x.request, Changed: x.replaced}, x.authenticate(x.route.endpoint.Auth)
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/alecthomas/kong"
 
+	"github.com/portico-bff/portico/cmd/loadtest/busload"
 	"github.com/portico-bff/portico/cmd/loadtest/rig"
 )
 
@@ -22,6 +23,7 @@ type commands struct {
 	Paths     pathsCommand     `cmd:"" help:"Compare each fast path with its baseline."`
 	Soak      soakCommand      `cmd:"" help:"Watch memory with ten times more data than the cache holds."`
 	Failures  failuresCommand  `cmd:"" help:"Measure pages with the photo service dead or hanging, and under overload."`
+	Bus       busload.Command  `cmd:"" help:"Measure the HTTP bus on Apache Kafka: the delay to a webhook, and publishes a second."`
 	Bare      rig.Bare         `cmd:"" hidden:"" help:"Be the bare Fiber server of the other commands."`
 }
 

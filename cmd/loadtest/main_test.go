@@ -57,6 +57,7 @@ func TestBadArgumentsAreNamed(t *testing.T) {
 	for command, want := range map[string]string{
 		"--rate=0":             "above zero",
 		"paths gzipped":        "must be one of",
+		"bus --rate=0":         "above zero",
 		"peers --rounds=0":     "above zero",
 		"aim localhost/search": "is no URL",
 	} {

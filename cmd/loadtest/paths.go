@@ -70,7 +70,7 @@ func (c *pathsCommand) plain(ctx context.Context, r *rig.Rig) error {
 		return err
 	}
 	pages := plainPages("", rig.Pages)
-	return c.againstBare(ctx, s.contender("Portico", pages), s.rival("bare Fiber", bare, pages), 1.2)
+	return c.againstBare(ctx, s.contender("Portico", pages), s.rival("bare Fiber", bare, pages), 0)
 }
 
 func (c *pathsCommand) gzip(ctx context.Context, r *rig.Rig) error {

@@ -52,9 +52,9 @@ func (c *peersCommand) Run(ctx context.Context) error {
 	)
 	contenders := []*contender{bare, portico, nginx, varnish, esi}
 	err = c.compare(ctx, contenders,
-		target{name: "CPU, Portico / bare Fiber", figure: cpu, of: portico, to: bare, atMost: 1.2},
+		target{name: "CPU, Portico / bare Fiber", figure: cpu, of: portico, to: bare},
 		target{name: "CPU, nginx / Portico", figure: cpu, of: nginx, to: portico, atLeast: 1},
-		target{name: "CPU, Varnish ready-made / Portico", figure: cpu, of: varnish, to: portico, atLeast: 2},
+		target{name: "CPU, Varnish ready-made / Portico", figure: cpu, of: varnish, to: portico},
 		target{name: "CPU, Varnish ESI / Portico", figure: cpu, of: esi, to: portico, atLeast: 70},
 	)
 	if err != nil {

@@ -13,6 +13,7 @@ import (
 	"github.com/tidwall/pretty"
 
 	"github.com/portico-bff/portico/facade"
+	"github.com/portico-bff/portico/facade/admin"
 	"github.com/portico-bff/portico/facade/config"
 	"github.com/portico-bff/portico/internal/problem"
 )
@@ -63,30 +64,30 @@ func (e explainCommand) Run() error {
 	return err
 }
 
-func (e explainCommand) locally(header http.Header) (facade.Explained, error) {
+func (e explainCommand) locally(header http.Header) (admin.Explained, error) {
 	c, err := config.Load(e.Config)
 	if err != nil {
-		return facade.Explained{}, err
+		return admin.Explained{}, err
 	}
 	f, err := facade.New(c, facade.Options{Logger: slog.Default(), Version: version()})
 	if err != nil {
-		return facade.Explained{}, err
+		return admin.Explained{}, err
 	}
 	defer f.Close()
 	explanation, err := f.Explain(e.URL, header)
 	if err != nil {
-		return facade.Explained{}, err
+		return admin.Explained{}, err
 	}
-	return facade.Explained{Explanation: explanation, Body: explanation.Page}, nil
+	return admin.Explained{Explanation: explanation, Body: explanation.Page}, nil
 }
 
-func (e explainCommand) remotely(header http.Header) (explained facade.Explained, err error) {
+func (e explainCommand) remotely(header http.Header) (explained admin.Explained, err error) {
 	request, err := http.NewRequest(http.MethodGet, e.url("/explain?page=true&url="+url.QueryEscape(e.URL)), nil)
 	if err != nil {
 		return explained, err
 	}
 	for name, values := range header {
-		request.Header[facade.ExplainHeaderPrefix+name] = values
+		request.Header[admin.ExplainHeaderPrefix+name] = values
 	}
 	request.Header.Set("Authorization", "Bearer "+e.Token)
 	response, err := (&http.Client{Timeout: 6 * callTimeout}).Do(request)

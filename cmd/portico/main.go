@@ -15,7 +15,7 @@ import (
 )
 
 type cli struct {
-	Demo    demoCommand    `cmd:"" help:"Run a mock shop, a broker and a façade, with nothing else installed."`
+	demoCommands
 	Serve   serveCommand   `cmd:"" help:"Run the façade."`
 	Check   checkCommand   `cmd:"" help:"Check a config file."`
 	Explain explainCommand `cmd:"" help:"Show the fetches behind a page."`
@@ -34,8 +34,7 @@ const description = `A façade for mobile apps: one request in, the links across
 
 Examples:
 
-	portico demo
-	portico check --config portico.yaml
+` + demoExample + `	portico check --config portico.yaml
 	portico explain --config portico.yaml '/v1/search?q=oak'
 	portico serve --config portico.yaml`
 

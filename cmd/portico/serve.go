@@ -9,14 +9,12 @@ import (
 	"os"
 	"os/signal"
 	"syscall"
-	"time"
 
 	"github.com/portico-bff/portico/bus/server"
 	"github.com/portico-bff/portico/cache"
 	"github.com/portico-bff/portico/facade"
 	"github.com/portico-bff/portico/facade/config"
 	"github.com/portico-bff/portico/facade/setup"
-	"github.com/portico-bff/portico/fixtures/demo"
 )
 
 type configFlag struct {
@@ -104,18 +102,5 @@ func (b busCommand) Run(ctx context.Context) error {
 	return server.Run(ctx, server.Options{
 		Listener: listener, TLS: c.Bus.TLS.Config(), RootToken: c.Bus.RootToken, FormerRootToken: c.Bus.FormerRootToken,
 		Callbacks: c.Bus.Allowed, CallbackTLS: c.Bus.CallbackTLS.Config(), Cluster: setup.Cluster(kafka), Topic: kafka.PublishTopic(),
-	})
-}
-
-type demoCommand struct {
-	Port     int           `help:"The façade's port; the admin port, the bus and the shop page take the next three. 0 picks free ones." default:"8080"`
-	ShopPort int           `help:"The first of the shop's three ports. 0 picks free ones." default:"9001"`
-	Latency  time.Duration `help:"How long the shop takes to answer." default:"50ms"`
-}
-
-func (d demoCommand) Run(ctx context.Context) error {
-	return demo.Run(ctx, demo.Options{
-		Port: d.Port, ShopPort: d.ShopPort, Latency: d.Latency, Version: version(), Out: os.Stdout,
-		Logger: slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelWarn})),
 	})
 }

@@ -26,8 +26,8 @@ type Hub struct {
 	mu      sync.Mutex
 	watched map[*compose.Page]*watch
 
-	rebuilds  singleflight.Group
-	listeners atomic.Int64
+	rebuilds           singleflight.Group
+	listeners, waiting atomic.Int64
 	// longestPause is how often a page that cannot be kept is built again.
 	longestPause time.Duration
 }
@@ -46,6 +46,9 @@ func NewHub(maxLag time.Duration) *Hub {
 
 // Listeners returns how many streams are open.
 func (h *Hub) Listeners() int64 { return h.listeners.Load() }
+
+// Waiting returns how many streams are waiting for their page to be rebuilt.
+func (h *Hub) Waiting() int64 { return h.waiting.Load() }
 
 // Run checks the watched pages until ctx ends.
 func (h *Hub) Run(ctx context.Context) {
@@ -100,20 +103,22 @@ type rebuilt struct {
 	began    cache.Instant
 }
 
-// current returns the page for r. Listeners that look alike wait for one
-// build, and each takes it only if it is theirs to see, and cannot be older than
-// the page that they got at since.
+// current returns the page for r. Listeners that probably want the same page share
+// one build. Each takes its result only if they may see it, and only if it began
+// after since, when they got their last page: an earlier build could be older.
 func (h *Hub) current(plan *compose.Plan, r *compose.Request, since cache.Instant) (*compose.Page, *problem.Error) {
 	r.Now = cache.Now()
 	if page, fresh := plan.Lookup(r); fresh {
 		return page, nil
 	}
 	own := false
-	result, _, _ := h.rebuilds.Do(plan.CoalesceKey(r), func() (any, error) {
+	shared := h.rebuilds.DoChan(plan.CoalesceKey(r), func() (any, error) {
 		own = true
 		return build(plan, r), nil
 	})
-	b := result.(rebuilt)
+	h.waiting.Add(1)
+	b := (<-shared).Val.(rebuilt)
+	h.waiting.Add(-1)
 	if b.began.Before(since) {
 		return h.current(plan, r, since) // that build is over, so the next is a later one
 	}

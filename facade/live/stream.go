@@ -21,8 +21,8 @@ const (
 	writeTimeout = 10 * time.Second
 )
 
-// Subject is what a listener is to be shown.
-type Subject struct {
+// Source is what a listener's page is built from.
+type Source struct {
 	Plan    *compose.Plan
 	Request *compose.Request
 	// Changed closes when the config is replaced.
@@ -34,18 +34,18 @@ type Stream struct {
 	Conn net.Conn
 	// Resolve is asked before each rebuild, so that a new config or a withdrawn
 	// key takes effect.
-	Resolve func() (Subject, *problem.Error)
+	Resolve func() (Source, *problem.Error)
 	// LastID is the id of the event that the listener has, if any.
 	LastID string
 
-	troubled bool
-	wroteAt  time.Time
+	sentProblem bool
+	wroteAt     time.Time
 }
 
 // Serve sends first and then each different page, until the listener leaves,
 // ctx ends or the page is no longer theirs to see. A slow listener skips to the
 // latest page and holds up only its own goroutine.
-func (h *Hub) Serve(ctx context.Context, s *Stream, subject Subject, first *compose.Page) {
+func (h *Hub) Serve(ctx context.Context, s *Stream, source Source, first *compose.Page) {
 	h.listeners.Add(1)
 	defer h.listeners.Add(-1)
 	ctx, cancel := context.WithCancel(ctx)
@@ -65,21 +65,21 @@ func (h *Hub) Serve(ctx context.Context, s *Stream, subject Subject, first *comp
 		if s.LastID != before && (failure != nil || page.Overtaken()) {
 			pause = tick
 		}
-		if failure == nil && subject.Plan.Fresh(page, cache.Now()) {
-			outdated, stop := h.watch(subject.Plan, page)
-			s.wait(ctx, cancel, subject, outdated, nil)
+		if failure == nil && source.Plan.Fresh(page, cache.Now()) {
+			outdated, stop := h.watch(source.Plan, page)
+			s.wait(ctx, cancel, source, outdated, nil)
 			stop()
 			pause = tick
 		} else {
 			// Nothing will say when such a page changes, so ask again, ever less often.
-			s.wait(ctx, cancel, subject, nil, time.After(pause))
+			s.wait(ctx, cancel, source, nil, time.After(pause))
 			pause = min(2*pause, h.longestPause)
 		}
 		if ctx.Err() != nil {
 			return
 		}
-		if subject, failure = s.Resolve(); failure == nil {
-			page, failure = h.current(subject.Plan, subject.Request, got)
+		if source, failure = s.Resolve(); failure == nil {
+			page, failure = h.current(source.Plan, source.Request, got)
 		}
 		if ctx.Err() != nil {
 			return
@@ -87,7 +87,7 @@ func (h *Hub) Serve(ctx context.Context, s *Stream, subject Subject, first *comp
 	}
 }
 
-func (s *Stream) wait(ctx context.Context, cancel func(), subject Subject, outdated <-chan struct{}, due <-chan time.Time) {
+func (s *Stream) wait(ctx context.Context, cancel func(), source Source, outdated <-chan struct{}, due <-chan time.Time) {
 	for {
 		select {
 		case <-time.After(heartbeat - time.Since(s.wroteAt)):
@@ -97,7 +97,7 @@ func (s *Stream) wait(ctx context.Context, cancel func(), subject Subject, outda
 			continue
 		case <-outdated:
 		case <-due:
-		case <-subject.Changed:
+		case <-source.Changed:
 		case <-ctx.Done():
 		}
 		return
@@ -107,11 +107,11 @@ func (s *Stream) wait(ctx context.Context, cancel func(), subject Subject, outda
 // send writes an event, unless the listener has it already. Pages hold no line breaks.
 func (s *Stream) send(page *compose.Page, failure *problem.Error) error {
 	if failure != nil {
-		if s.troubled && failure.Status >= 500 {
+		if s.sentProblem && failure.Status >= 500 {
 			return nil
 		}
 		// The empty id makes sure that a page follows, even the one from before.
-		s.troubled, s.LastID = true, ""
+		s.sentProblem, s.LastID = true, ""
 		document := problem.New(failure.Status, failure.Detail)
 		document.Upstream = failure.Upstream
 		return s.write([]byte("event: problem\nid:\ndata: "), document.JSON(), []byte("\n\n"))
@@ -120,7 +120,7 @@ func (s *Stream) send(page *compose.Page, failure *problem.Error) error {
 	if strings.Trim(id, `"`) == strings.Trim(s.LastID, `"`) {
 		return nil
 	}
-	s.troubled, s.LastID = false, id
+	s.sentProblem, s.LastID = false, id
 	return s.write([]byte("id: "+id+"\ndata: "), page.Body, []byte("\n\n"))
 }
 

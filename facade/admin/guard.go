@@ -1,4 +1,4 @@
-package facade
+package admin
 
 import (
 	"crypto/sha256"
@@ -15,14 +15,14 @@ import (
 	"github.com/portico-bff/portico/internal/problem"
 )
 
-// guardAdmin lets only the operator in. Without a token that means making sure
+// guard lets only the operator in. Without a token that means making sure
 // that a web page open on the same machine cannot drive the port.
-func (f *Facade) guardAdmin(c *fiber.Ctx) error {
+func guard(c *fiber.Ctx, token string) error {
 	c.Set(fiber.HeaderCacheControl, "no-store")
 	c.Set(fiber.HeaderXContentTypeOptions, "nosniff")
 	// Fiber's Hostname would believe X-Forwarded-Host.
-	host, token := string(c.Request().Host()), f.current.Load().config.Admin.Token
-	refuse := func(status int, detail string) error { return sendProblem(c, problem.New(status, detail)) }
+	host := string(c.Request().Host())
+	refuse := func(status int, detail string) error { return &problem.Error{Status: status, Detail: detail} }
 
 	switch {
 	case fromAnotherSite(c, host):
@@ -33,8 +33,10 @@ func (f *Facade) guardAdmin(c *fiber.Ctx) error {
 		return refuse(http.StatusUnsupportedMediaType, "Send Content-Type: application/json.")
 	case token == "" || c.Path() == "/healthz" || c.Path() == "/readyz":
 	case !sameSecret(presentedToken(c.Get(fiber.HeaderAuthorization)), token):
-		c.Set(fiber.HeaderWWWAuthenticate, `Basic realm="Portico: the admin token is the user name"`)
-		return refuse(http.StatusUnauthorized, "Send admin.token as a Bearer token or as the Basic user name.")
+		return &problem.Error{
+			Status: http.StatusUnauthorized, Detail: "Send admin.token as a Bearer token or as the Basic user name.",
+			Challenge: `Basic realm="Portico: the admin token is the user name"`,
+		}
 	}
 	return c.Next()
 }

@@ -1,4 +1,4 @@
-package main
+package busload
 
 import (
 	"errors"
@@ -38,7 +38,7 @@ type rig struct {
 }
 
 // startRig returns a rig to close even if it fails.
-func startRig() (*rig, error) {
+func startRig(binary string) (*rig, error) {
 	r := &rig{}
 	if !apache.Available() {
 		return r, errors.New("it needs Apache Kafka: export PORTICO_KAFKA_LIBS=$(.ci/kafka)")
@@ -52,7 +52,7 @@ func startRig() (*rig, error) {
 	if err := r.startIdle(); err != nil {
 		return r, err
 	}
-	return r, r.startBus(kafka.Addrs()[0])
+	return r, r.startBus(binary, kafka.Addrs()[0])
 }
 
 func (r *rig) startIdle() error {
@@ -68,10 +68,11 @@ func (r *rig) startIdle() error {
 	return nil
 }
 
-func (r *rig) startBus(kafka string) error {
-	binary, err := process.Build("portico")
-	if err != nil {
-		return err
+func (r *rig) startBus(binary, kafka string) (err error) {
+	if binary == "" {
+		if binary, err = process.Build("portico"); err != nil {
+			return err
+		}
 	}
 	addrs, err := process.FreeAddrs(1)
 	if err != nil {

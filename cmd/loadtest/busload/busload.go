@@ -1,37 +1,38 @@
-// Busload measures `portico bus` on Apache Kafka, all on loopback: the time from
-// a publish to its webhook, and how many publishes it takes a second. Run it
-// inside the module:
-//
-//	PORTICO_KAFKA_LIBS=$(.ci/kafka) go run ./cmd/busload
-package main
+// Package busload measures `portico bus` on Apache Kafka, all on loopback: the time from
+// a publish to its webhook, and how many publishes it takes a second.
+package busload
 
 import (
+	"context"
 	"errors"
-	"flag"
 	"fmt"
-	"os"
 	"runtime"
 	"slices"
+	"sync"
 	"time"
+
+	"github.com/portico-bff/portico/cmd/loadtest/report"
 )
 
-func main() {
-	duration := flag.Duration("duration", 10*time.Second, "length of each measurement, and of the warm-up")
-	rate := flag.Int("rate", 1000, "events a second while measuring latency")
-	clients := flag.Int("clients", 128, "concurrent clients while measuring throughput")
-	flag.Parse()
-	if err := run(*duration, *rate, *clients); err != nil {
-		fmt.Fprintln(os.Stderr, "busload:", err)
-		os.Exit(1)
-	}
+// Command is `loadtest bus`.
+type Command struct {
+	Portico  string        `type:"existingfile" help:"The portico binary. By default it is built from source."`
+	Duration time.Duration `default:"10s" help:"Length of each measurement, and of the warm-up."`
+	Rate     int           `default:"1000" help:"Events a second while measuring latency."`
+	Clients  int           `default:"128" help:"Concurrent clients while measuring throughput."`
 }
 
-func run(duration time.Duration, rate, clients int) error {
+// Run prints the measurements.
+func (c *Command) Run(ctx context.Context) error {
+	duration, rate, clients := c.Duration, c.Rate, c.Clients
 	if rate < 1 || clients < 1 || duration < time.Second {
-		return errors.New("-rate and -clients must be positive, and -duration at least 1s")
+		return errors.New("--rate and --clients must be above zero, and --duration at least 1s")
 	}
-	r, err := startRig()
-	defer r.close()
+	r, err := startRig(c.Portico)
+	stop := sync.OnceFunc(r.close)
+	// Stopping the servers fails the load, and so ends the run.
+	defer context.AfterFunc(ctx, stop)()
+	defer stop()
 	if err != nil {
 		return err
 	}
@@ -50,9 +51,9 @@ func run(duration time.Duration, rate, clients int) error {
 		return err
 	}
 	slices.Sort(delays)
-	at := func(percent int) float64 { return delays[(len(delays)-1)*percent/100].Seconds() * 1000 }
+	at := func(share float64) float64 { return report.Milliseconds(report.Quantile(delays, share)) }
 	fmt.Printf("publish to webhook at %d/s, timeout 0:  p50 %.2f ms, p90 %.2f ms, p99 %.2f ms, max %.2f ms (%d events)\n",
-		rate, at(50), at(90), at(99), at(100), len(delays))
+		rate, at(0.5), at(0.9), at(0.99), at(1), len(delays))
 
 	published, delivered, err := r.saturateAndDeliver(clients, duration)
 	if err != nil {
