@@ -7,15 +7,11 @@ package compose
 import (
 	"context"
 	"errors"
-	"net/http"
-	"strings"
 	"sync"
 	"sync/atomic"
 
-	"github.com/tidwall/gjson"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/portico-bff/portico/facade/config"
 	"github.com/portico-bff/portico/internal/problem"
 	"github.com/portico-bff/portico/upstreams"
 )
@@ -23,15 +19,14 @@ import (
 // build is the making of one page.
 type build struct {
 	*Composer
-	plan      *Plan
-	request   *Request
-	caller    upstreams.Caller
-	variables Variables
-	// variablesKey is equal for requests with the same variables.
-	variablesKey string
-	outdated     *Page
-	explaining   bool
-	scratch      *scratch
+	plan       *Plan
+	outline    *outline
+	request    *Request
+	caller     upstreams.Caller
+	variables  Variables
+	outdated   *Page
+	explaining bool
+	scratch    *scratch
 
 	documents atomic.Int64
 	asked     atomic.Bool
@@ -41,9 +36,9 @@ type build struct {
 	ctx    context.Context
 	cancel context.CancelFunc
 
-	mu      sync.Mutex
-	fetches map[fetchKey]*fetch
-	batches map[batchKey][]want
+	mu        sync.Mutex
+	fetches   map[fetchKey]*fetch
+	gathering map[batchKey][]want
 }
 
 func (p *Plan) newBuild(r *Request) (*build, *problem.Error) {
@@ -55,11 +50,8 @@ func (p *Plan) newBuild(r *Request) (*build, *problem.Error) {
 	if invalid != nil {
 		return nil, badRequest("%v", invalid)
 	}
-	name := p.key(r, 0).Name
-	return &build{
-		Composer: p.composer, plan: p, request: r, caller: caller,
-		variables: variables, variablesKey: strings.Clone(name[:r.variablesEnd]),
-	}, nil
+	outline, err := p.outline(variables)
+	return &build{Composer: p.composer, plan: p, outline: outline, request: r, caller: caller, variables: variables}, err
 }
 
 // Build makes the page for r and keeps it if it may. outdated is what Lookup
@@ -70,17 +62,15 @@ func (p *Plan) Build(r *Request, outdated *Page) (page *Page, asked bool, err *p
 		return nil, false, err
 	}
 	b.outdated, b.scratch = outdated, scratches.Get().(*scratch)
-	root, top, err := b.gather()
+	top, err := b.gather()
 	asked = b.asked.Load()
 	// A page of cached parts is cheap to make, so it is kept only if it is wanted twice.
 	lend := r.Borrows && !asked && outdated == nil && !b.cache.Repeats(p.key(r, p.varies.Load()))
-	var narrowing int
 	if err == nil {
-		narrowing = root.narrowing()
-		page, err = b.render(root, top, lend)
+		page, err = b.render(top, lend)
 	}
 	if err == nil && !lend {
-		b.keep(page, narrowing)
+		b.keep(page)
 	}
 	if err != nil || !lend {
 		b.scratch.release()
@@ -88,15 +78,11 @@ func (p *Plan) Build(r *Request, outdated *Page) (page *Page, asked bool, err *p
 	return page, asked, err
 }
 
-// gather settles every hole of the page.
-func (b *build) gather() (*fragment, *slot, *problem.Error) {
-	root, err := b.rootFragment()
-	if err != nil {
-		return nil, nil, err
-	}
+// gather fills every hole of the page.
+func (b *build) gather() (*slot, *problem.Error) {
 	w := walk{build: b, queue: b.scratch.queue[:0], spare: b.scratch.slots[:]}
 	top := &w.slots(1)[0]
-	failed := w.fragment(root, top, nil)
+	failed := w.fragment(&b.outline.fragment, top, nil)
 	if failed == nil {
 		failed = w.flush(false)
 	}
@@ -111,31 +97,6 @@ func (b *build) gather() (*fragment, *slot, *problem.Error) {
 		b.waiting.Add(-1)
 	}
 	b.scratch.used = len(b.scratch.slots) - len(w.spare)
-	err, _ = errors.AsType[*problem.Error](failed)
-	return root, top, err
-}
-
-func (b *build) rootFragment() (*fragment, *problem.Error) {
-	root := b.plan.root
-	if fields, _ := b.variables.Lookup(config.FieldsParameter); b.plan.Endpoint.Narrowable() && !isEmpty(fields) {
-		var err *problem.Error
-		if root, err = b.plan.narrow(strings.Join(fields, ",")); err != nil {
-			return nil, err
-		}
-	}
-	f := &b.scratch.root
-	p := projector{plan: b.plan, variables: b.variables}
-	p.value(f, root, gjson.Result{})
-	for i := range f.holes {
-		switch h := &f.holes[i]; {
-		case h.kind == broken:
-			return nil, badRequest("%s", h.failure.Detail)
-		case h.kind != nothing || h.node != root || root.Optional || len(b.plan.Endpoint.Claims) == 0:
-		case b.request.Claims == nil:
-			return nil, &problem.Error{Status: http.StatusUnauthorized, Detail: "This page needs a bearer token.", Challenge: "Bearer"}
-		default:
-			return nil, &problem.Error{Status: http.StatusForbidden, Detail: "The token lacks a claim that this page needs: " + strings.Join(b.plan.Endpoint.Claims, ", ") + "."}
-		}
-	}
-	return f, nil
+	err, _ := errors.AsType[*problem.Error](failed)
+	return top, err
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/portico-bff/portico/facade/config"
+	"github.com/portico-bff/portico/facade/screen"
 	"github.com/portico-bff/portico/internal/uri"
 	"github.com/portico-bff/portico/upstreams"
 )
@@ -17,22 +18,22 @@ import (
 func (c *Composer) ClientURL(target upstreams.Target) (string, bool) {
 	address, query, _ := strings.Cut(target.URL(), "?")
 	for _, plan := range c.plans {
-		root := plan.root
-		if root.pattern == nil {
+		root := plan.Endpoint.Root.Fetch
+		if root == nil || root.Pattern == nil {
 			continue
 		}
 		// By address, since several upstreams may be one service under different rules.
-		path, below := strings.CutPrefix(address, root.upstream.URL.String())
+		path, below := strings.CutPrefix(address, c.set.All()[root.Upstream].URL.String())
 		if !below {
 			continue
 		}
-		inPath, ok := root.pattern.Lookup(path)
+		inPath, ok := root.Pattern.Lookup(path)
 		// Such an endpoint shows the caller's resource, whichever one the link names.
-		usesClaims := slices.ContainsFunc(root.pattern.Names, func(name string) bool { return strings.HasPrefix(name, config.ClaimPrefix) })
+		usesClaims := slices.ContainsFunc(root.Pattern.Names, func(name string) bool { return strings.HasPrefix(name, config.ClaimPrefix) })
 		if !ok || usesClaims {
 			continue
 		}
-		inQuery := root.carried(query)
+		inQuery := carried(root, query)
 		if link, ok := plan.url(func(name string) []string {
 			values, _ := inQuery.Lookup(name)
 			return append(inPath(name), values...)
@@ -43,18 +44,18 @@ func (c *Composer) ClientURL(target upstreams.Target) (string, bool) {
 	return "", false
 }
 
-// carried reads a link's query as the variables that the node's fetch would
+// carried reads a link's query as the variables that a fetch would
 // have put there. Each of them is listed, even if the link lacks it.
-func (n *node) carried(query string) (variables Variables) {
+func carried(fetch *screen.Fetch, query string) (variables Variables) {
 	given, _ := url.ParseQuery(query) // a pair that cannot be read carries nothing
-	if n.Get != nil {
-		for _, v := range n.Get.Template.Variables {
+	if fetch.Template != nil {
+		for _, v := range fetch.Template.Variables {
 			if v.Parameter != "" {
 				variables = append(variables, variable{v.Name, given[v.Parameter]})
 			}
 		}
 	}
-	for _, parameter := range n.Query {
+	for _, parameter := range fetch.Query {
 		if name, _ := parameter.Value.Sole(); name != "" {
 			variables = append(variables, variable{name, given[parameter.Name]})
 		}
@@ -83,10 +84,10 @@ func (p *Plan) url(values func(name string) []string) (string, bool) {
 }
 
 // clientLinks writes a link node.
-func (p *projector) clientLinks(f *fragment, n *node, current gjson.Result) {
+func (p *projector) clientLinks(f *fragment, n *screen.Node, current gjson.Result) {
 	write := func(f *fragment, value gjson.Result) {
-		if link := expandLink(href(value), noValues); link != "" {
-			if target, err := p.resolve(link); err == nil {
+		if link := plainLink(value); link != "" {
+			if target, err := p.plan.composer.resolveLink(p.source, link); err == nil {
 				if own, ok := p.plan.composer.ClientURL(target); ok {
 					f.text = appendURL(f.text, own)
 					return
@@ -102,30 +103,38 @@ func (p *projector) clientLinks(f *fragment, n *node, current gjson.Result) {
 	}
 }
 
-// pageLink writes a page node. What the link does not decide stays as in the request.
-func (p *projector) pageLink(f *fragment, n *node, current gjson.Result) {
-	link := p.pagingLink(n, current, n.Page, n.Rel)
-	if link == "" {
+// pageLink writes a page node.
+func (p *projector) pageLink(f *fragment, n *screen.Node, current gjson.Result) {
+	if link := p.pagingLink(n, current, n.Link, n.Rel); link != "" {
+		f.add(deferredHole(n, whole, otherPage(link)))
+	} else {
 		f.write("null")
-		return
 	}
-	link, _, _ = strings.Cut(link, "#")
-	_, query, _ := strings.Cut(link, "?")
-	fetcher := n
-	for !fetcher.Fetches() {
-		fetcher = fetcher.parent
+}
+
+// otherPage is an upstream's link to another page of the same list.
+type otherPage string
+
+func (link otherPage) size() int { return len(link) }
+
+// resolve leaves what the link does not decide as it is in the request.
+func (link otherPage) resolve(b *build, h *hole) hole {
+	address, _, _ := strings.Cut(string(link), "#")
+	_, query, _ := strings.Cut(address, "?")
+	fetcher := h.node
+	for fetcher.Fetch == nil {
+		fetcher = fetcher.Parent
 	}
-	carried := fetcher.carried(query)
+	carried := carried(fetcher.Fetch, query)
 	given, _ := url.ParseQuery(query) // as in carried
 
-	p.readRequest = true
-	own, _ := p.plan.url(func(name string) []string {
-		requested, _ := p.variables.Lookup(name)
-		if slices.Contains(p.plan.Endpoint.Pattern.Names, name) {
+	own, _ := b.plan.url(func(name string) []string {
+		requested, _ := b.variables.Lookup(name)
+		if slices.Contains(b.plan.Endpoint.Pattern.Names, name) {
 			return requested
 		}
 		// A cursor may stand for the whole query, but the endpoint still asks for its own.
-		required := slices.ContainsFunc(p.plan.Endpoint.Parameters, func(p config.Parameter) bool { return p.Name == name && p.Required })
+		required := slices.ContainsFunc(b.plan.Endpoint.Parameters, func(p config.Parameter) bool { return p.Name == name && p.Required })
 		if values, ok := carried.Lookup(name); ok && (values != nil || !required) {
 			return values
 		}
@@ -134,7 +143,7 @@ func (p *projector) pageLink(f *fragment, n *node, current gjson.Result) {
 		}
 		return requested
 	})
-	f.text = appendURL(f.text, own)
+	return textHole(h.node, appendURL(nil, own))
 }
 
 // appendURL writes a JSON string. Once percent-encoded, a URL needs no other escapes.

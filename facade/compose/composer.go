@@ -1,16 +1,21 @@
-// Package compose turns a request into a page. It compiles each endpoint's
-// nodes once, cuts each fetched document into a projection once, and splices
-// projections into pages. It knows no web framework.
+// Package compose turns a request into a page. It cuts each fetched document
+// into a projection once, and splices projections into pages. It knows no web
+// framework. docs/architecture.md has a glossary and a worked example.
 package compose
 
 import (
+	"cmp"
 	"net/http"
+	"strings"
 	"sync/atomic"
 
 	lru "github.com/hashicorp/golang-lru/v2"
+	"github.com/tidwall/gjson"
 
 	"github.com/portico-bff/portico/cache"
 	"github.com/portico-bff/portico/facade/config"
+	"github.com/portico-bff/portico/facade/screen"
+	"github.com/portico-bff/portico/internal/problem"
 	"github.com/portico-bff/portico/upstreams"
 )
 
@@ -20,6 +25,8 @@ type Composer struct {
 	set    *upstreams.Set
 	limits config.Limits
 	plans  []*Plan
+	// batches are the options of each node that has a batch.
+	batches map[*screen.Batch]*upstreams.Batch
 	// waiting counts the pages that are waiting on upstreams.
 	waiting atomic.Int64
 }
@@ -28,9 +35,12 @@ type Composer struct {
 type Plan struct {
 	Endpoint *config.Endpoint
 	composer *Composer
-	root     *node
 	space    cache.Space
-	narrowed *lru.Cache[string, *node]
+	// parameters and claims name the inputs of its pages, besides the path's variables.
+	parameters, claims []string
+	// whole is the page before any fetch, and narrowed the same for recent ?fields= values.
+	whole    *outline
+	narrowed *lru.Cache[string, *outline]
 
 	// Links decide which upstreams a page reaches, so these are learnt. varies
 	// has a bit for each forwarded header that any page has depended on.
@@ -39,21 +49,63 @@ type Plan struct {
 	linked []atomic.Bool
 }
 
-// New compiles the GET endpoints of c.
+// outline is an endpoint's tree, and what it shows before anything is fetched.
+type outline struct {
+	root *screen.Node
+	fragment
+}
+
+// maxNarrowings is how many ?fields= values of an endpoint stay compiled.
+const maxNarrowings = 128
+
+// New prepares the GET endpoints of c.
 func New(c *config.Config, set *upstreams.Set, store *cache.Cache) *Composer {
-	composer := &Composer{cache: store, set: set, limits: c.Limits}
+	composer := &Composer{cache: store, set: set, limits: c.Limits, batches: map[*screen.Batch]*upstreams.Batch{}}
 	for i := range c.Endpoints {
 		e := &c.Endpoints[i].Value
 		if e.Method != http.MethodGet {
 			continue
 		}
-		narrowed, _ := lru.New[string, *node](maxNarrowings) // fails only for a size below one
-		composer.plans = append(composer.plans, &Plan{
-			Endpoint: e, composer: composer, space: cache.NewSpace(), narrowed: narrowed,
-			root: composer.compile(&e.Node, "", nil), linked: make([]atomic.Bool, len(set.All())),
-		})
+		p := &Plan{
+			Endpoint: e, composer: composer, space: cache.NewSpace(), linked: make([]atomic.Bool, len(set.All())),
+			parameters: e.Root.InputNames(screen.QueryParameter), claims: e.Root.InputNames(screen.ClaimText),
+		}
+		p.narrowed, _ = lru.New[string, *outline](maxNarrowings) // fails only for a size below one
+		for n := range e.Root.All() {
+			if b := n.Batch(); b != nil {
+				at := strings.TrimPrefix(string(cmp.Or(n.At, screen.This)), screen.RootPrefix)
+				composer.batches[b] = &upstreams.Batch{Variable: b.Variable, At: at, Key: string(b.Key), Max: b.Max, Resource: b.Resource}
+			}
+		}
+		p.whole = p.newOutline(e.Root)
+		composer.plans = append(composer.plans, p)
 	}
 	return composer
+}
+
+func (p *Plan) newOutline(root *screen.Node) *outline {
+	o := &outline{root: root}
+	(&projector{plan: p}).value(&o.fragment, root, gjson.Result{})
+	return o
+}
+
+// outline returns the page that a request asks for, which ?fields= may narrow.
+func (p *Plan) outline(variables Variables) (*outline, *problem.Error) {
+	values, _ := variables.Lookup(config.FieldsParameter)
+	if isEmpty(values) || !p.Endpoint.Narrowable() {
+		return p.whole, nil
+	}
+	fields := strings.Join(values, ",")
+	o, ok := p.narrowed.Get(fields)
+	if !ok {
+		root, err := p.whole.root.Narrow(fields)
+		if err != nil {
+			return nil, badRequest("fields: %v", err)
+		}
+		o = p.newOutline(root)
+		p.narrowed.Add(fields, o)
+	}
+	return o, nil
 }
 
 // Plans returns the endpoints in the config's order.

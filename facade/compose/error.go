@@ -3,8 +3,10 @@ package compose
 import (
 	"fmt"
 	"net/http"
+	"strings"
 	"time"
 
+	"github.com/portico-bff/portico/facade/screen"
 	"github.com/portico-bff/portico/internal/problem"
 	"github.com/portico-bff/portico/upstreams"
 )
@@ -39,7 +41,7 @@ func (b *build) pageError(h *hole, failure *upstreams.Failure) *problem.Error {
 
 // passesThrough reports whether an upstream's status is about the caller's own request.
 func (b *build) passesThrough(h *hole, failure *upstreams.Failure) bool {
-	root := h.node.parent == nil && h.view != more
+	root := h.node.Parent == nil && h.view != more
 	switch failure.Status {
 	case http.StatusUnauthorized:
 		return root || b.caller.SendsCredential(h.target.Upstream)
@@ -51,5 +53,18 @@ func (b *build) passesThrough(h *hole, failure *upstreams.Failure) bool {
 
 // fatal reports whether the failure of h fails the page.
 func (b *build) fatal(h *hole, failure *upstreams.Failure) bool {
-	return !h.node.shielded() || failure.Status == http.StatusUnauthorized && b.passesThrough(h, failure)
+	return !h.node.Shielded() || failure.Status == http.StatusUnauthorized && b.passesThrough(h, failure)
+}
+
+// refusal reports a fetch that the request alone has made impossible.
+func (b *build) refusal(h *hole) *problem.Error {
+	switch {
+	case h.kind == broken && !h.node.Parent.Within(func(n *screen.Node) bool { return n.Fetch != nil }):
+		return badRequest("%s", h.failure.Detail)
+	case h.kind != nothing || h.node.Parent != nil || h.node.Optional || len(b.plan.claims) == 0:
+		return nil
+	case b.request.Claims == nil:
+		return &problem.Error{Status: http.StatusUnauthorized, Detail: "This page needs a bearer token.", Challenge: "Bearer"}
+	}
+	return &problem.Error{Status: http.StatusForbidden, Detail: "The token lacks a claim that this page needs: " + strings.Join(b.plan.claims, ", ") + "."}
 }

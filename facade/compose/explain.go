@@ -74,14 +74,12 @@ func (p *Plan) explain(r *Request, e *Explanation) (*Page, *problem.Error) {
 		return nil, err
 	}
 	b.explaining, b.scratch = true, new(scratch)
-	root, top, err := b.gather()
-	if top != nil {
-		e.Fetches = appendSteps(e.Fetches, root.holes, nil, top)
-	}
+	top, err := b.gather()
+	e.Fetches = appendSteps(e.Fetches, b.outline.holes, nil, top)
 	if err != nil {
 		return nil, err
 	}
-	return b.render(root, top, false)
+	return b.render(top, false)
 }
 
 // appendSteps lists the fetches behind s, whose kids fill holes and then next.
@@ -91,11 +89,11 @@ func appendSteps(steps []*Step, holes []hole, next *hole, s *slot) []*Step {
 		if i < len(holes) {
 			h = &holes[i]
 		}
-		switch {
+		switch h = kid.filling(h); {
 		case h.kind == list || h.kind == inline:
 			steps = appendSteps(steps, h.inner.holes, h.next, kid)
 		case kid.step == nil && kid.failure != nil:
-			steps = append(steps, &Step{Field: strings.Join(h.node.path(), "."), Upstream: kid.failure.Upstream, Outcome: "failed", Problem: kid.failure.ForOperator()})
+			steps = append(steps, &Step{Field: strings.Join(h.node.Location(), "."), Upstream: kid.failure.Upstream, Outcome: "failed", Problem: kid.failure.ForOperator()})
 		case kid.step != nil:
 			if kid.part != nil {
 				kid.step.Children = appendSteps(nil, kid.part.holes, nil, kid)
@@ -108,7 +106,7 @@ func appendSteps(steps []*Step, holes []hole, next *hole, s *slot) []*Step {
 
 func (b *build) newStep(h *hole) *Step {
 	return &Step{
-		Field: strings.Join(h.node.path(), "."), Upstream: h.target.Upstream.Name, Path: h.target.Path, Outcome: "failed",
+		Field: strings.Join(h.node.Location(), "."), Upstream: h.target.Upstream.Name, Path: h.target.Path, Outcome: "failed",
 		StartMS: milliseconds(cache.Now().Since(b.request.Now)), subject: h.target.Subject(),
 	}
 }

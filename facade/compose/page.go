@@ -13,6 +13,7 @@ import (
 	"github.com/portico-bff/portico/cache"
 	"github.com/portico-bff/portico/facade/coding"
 	"github.com/portico-bff/portico/facade/config"
+	"github.com/portico-bff/portico/facade/screen"
 	"github.com/portico-bff/portico/upstreams"
 )
 
@@ -20,9 +21,9 @@ const (
 	pageOverhead = 360
 	// partCost is a pointer to a hole, and the hole, which may outlive its projection.
 	partCost = 8 + holeSize + 48
-	// keepTripped is how long a page is kept whose only failures were open
+	// keepWhileBreakerOpen is how long a page is kept whose only failures were open
 	// breakers. Until one closes, building it again would give the same.
-	keepTripped = 250 * time.Millisecond
+	keepWhileBreakerOpen = 250 * time.Millisecond
 )
 
 // Page is a finished answer. It is shared: nothing may change it or its bytes.
@@ -49,9 +50,9 @@ type Page struct {
 	encoded [coding.Count]encoded
 
 	// parts are the links that it was built from.
-	parts                   []*hole
-	varies                  uint64
-	private, noStore, alone bool
+	parts                         []*hole
+	varies                        uint64
+	private, noStore, unshareable bool
 	// source is the endpoint's own get, if its upstream gave it sourceTag.
 	source    *hole
 	sourceTag string
@@ -70,7 +71,7 @@ func (p *Page) Return() {
 
 // Overtaken reports whether the cache refused a page that it could have kept,
 // as it does when a part changes during the build.
-func (p *Page) Overtaken() bool { return !p.Kept && !p.alone && !p.Stale && p.Partial == 0 }
+func (p *Page) Overtaken() bool { return !p.Kept && !p.unshareable && !p.Stale && p.Partial == 0 }
 
 // note gives the page the rules of one of its parts.
 func (p *Page) note(b *build, h *hole, s *slot) {
@@ -80,7 +81,7 @@ func (p *Page) note(b *build, h *hole, s *slot) {
 		}
 		p.varies |= u.Varies
 		p.private = p.private || b.caller.Personal(h.target)
-		if linked := &b.plan.linked[u.Index]; !linked.Load() && h.node.parent.within(func(n *node) bool { return n.Fetches() }) {
+		if linked := &b.plan.linked[u.Index]; !linked.Load() && h.node.Parent.Within(func(n *screen.Node) bool { return n.Fetch != nil }) {
 			linked.Store(true)
 		}
 	}
@@ -88,24 +89,24 @@ func (p *Page) note(b *build, h *hole, s *slot) {
 		if p.lender == nil {
 			p.Validity.Include(&part.Validity)
 		}
-		if h.node.parent == nil && part.etag != "" {
+		if h.node.Parent == nil && part.etag != "" {
 			p.source, p.sourceTag = h, part.etag
 		}
 		p.Born = cache.Earliest(p.Born, part.born)
 		p.private, p.noStore = p.private || part.private, p.noStore || part.noStore
-		p.alone, p.Stale = p.alone || part.alone, p.Stale || s.stale
+		p.unshareable, p.Stale = p.unshareable || part.unshareable, p.Stale || s.stale
 	}
 	switch {
 	case s.failure == nil:
 	case s.failure.Kind == upstreams.Tripped:
-		p.Validity.ExpireBy(b.request.Now.Add(keepTripped))
+		p.Validity.ExpireBy(b.request.Now.Add(keepWhileBreakerOpen))
 	default:
 		p.Validity.Void()
 	}
 }
 
-// seal sets the body and works out the headers.
-func (p *Page) seal(plan *Plan, body []byte) {
+// finish sets the body and works out the headers.
+func (p *Page) finish(plan *Plan, body []byte) {
 	p.Body = body
 	// The tag comes from the body alone, so that replicas agree.
 	var sum [10]byte
@@ -118,7 +119,7 @@ func (p *Page) seal(plan *Plan, body []byte) {
 	if e.Live {
 		p.Vary = "Accept, Accept-Encoding"
 	}
-	authorization := e.Auth == config.AuthRequired || len(e.Claims) > 0
+	authorization := e.Auth == config.AuthRequired || len(plan.claims) > 0
 	if p.private = p.private || authorization; authorization {
 		p.Vary += ", Authorization"
 	}
@@ -175,7 +176,7 @@ func makePrivate(directives string) string {
 }
 
 // keep stores the page, even if it has expired already: its links speed up the next build.
-func (b *build) keep(page *Page, narrowing int) {
+func (b *build) keep(page *Page) {
 	if page.Stale {
 		return
 	}
@@ -187,7 +188,7 @@ func (b *build) keep(page *Page, narrowing int) {
 	name := append(page.shortKey[:0], key.Name...)
 	key.Name = unsafe.String(unsafe.SliceData(name), len(name))
 	page.Kept = true
-	if !b.cache.Put(key, page, pageOverhead+cap(page.Body)+partCost*cap(page.parts)+narrowing) {
+	if !b.cache.Put(key, page, pageOverhead+cap(page.Body)+partCost*cap(page.parts)+b.outline.root.Narrowed) {
 		page.Kept = false
 	}
 }

@@ -7,20 +7,17 @@ import (
 	"github.com/portico-bff/portico/upstreams"
 )
 
+// projectionKey names all that a projection is made from: a node, how it reads
+// the document, what it seeks there, and the document as this caller fetches it.
 func (b *build) projectionKey(h *hole) cache.Key {
-	key := cache.Key{Space: h.node.spaces[h.view].Sub(h.target.Upstream.Index), Name: b.caller.Name(upstreams.Read{Target: h.target})}
+	// The top bit keeps these spaces apart from those of cache.NewSpace.
+	space := cache.Space(1<<63 | h.node.ID<<18 | uint64(h.view)<<16)
+	key := cache.Key{Space: space.Sub(h.target.Upstream.Index), Name: b.caller.Name(upstreams.Read{Target: h.target})}
 	if h.node.Find != nil {
 		key.Name = string(appendPart(nil, h.seeks())) + key.Name
 	}
-	if h.node.scoped.Load() {
-		key.Name = string(appendPart(nil, key.Name)) + b.variablesKey
-		key.Space = key.Space.Sub(scopedSpaces)
-	}
 	return key
 }
-
-// scopedSpaces is above any upstream's index.
-const scopedSpaces = 1 << 15
 
 func (b *build) keptProjection(h *hole) *projection {
 	if part, _ := cache.Get[*projection](b.cache, b.projectionKey(h)); b.usable(part) {
@@ -39,9 +36,9 @@ func (b *build) usable(part *projection) bool {
 func (b *build) project(h *hole, d *upstreams.Document, step *Step) *projection {
 	part := &projection{
 		version: d.Version, sent: d.Sent, born: d.Born, status: d.Status, redirect: d.Location != "",
-		private: d.Private, noStore: d.NoStore, alone: d.Unshareable, small: len(d.Body) <= smallDocument,
+		private: d.Private, noStore: d.NoStore, unshareable: d.Unshareable, small: len(d.Body) <= smallDocument,
 	}
-	if h.node.parent == nil && h.view != more {
+	if h.node.Parent == nil && h.view != more {
 		part.etag = d.ETag()
 	}
 	part.Validity = d.Validity
@@ -61,20 +58,15 @@ func (b *build) project(h *hole, d *upstreams.Document, step *Step) *projection 
 }
 
 func (b *build) cut(f *fragment, h *hole, d *upstreams.Document, step *Step) (ok bool) {
-	p := projector{plan: b.plan, variables: b.variables, source: h.target, content: &d.Content, explaining: b.explaining}
+	p := projector{plan: b.plan, source: h.target, content: &d.Content, explaining: b.explaining}
 	switch {
 	case d.Location != "":
-		target, err := p.resolve(d.Location)
-		target.Owner = h.target.Owner
-		f.add(p.hole(h.node, h.view, target, err).seeking(h.seeks()))
+		f.add(p.onward(h.node, h.view, d.Location).seeking(h.seeks()))
 	case d.Body != "":
 		buffer := buffers.Get().(*[]byte)
 		f.text, p.root = (*buffer)[:0], gjson.Parse(d.Body)
 		p.document(f, h)
 		f.text = release(buffer, f.text)
-	}
-	if p.readRequest {
-		h.node.scoped.Store(true)
 	}
 	if step != nil {
 		step.Unmatched = p.unmatched

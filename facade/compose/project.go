@@ -1,6 +1,7 @@
 package compose
 
 import (
+	"bytes"
 	"errors"
 	"slices"
 	"strings"
@@ -8,23 +9,21 @@ import (
 	"github.com/tidwall/gjson"
 	"github.com/tidwall/pretty"
 
-	"github.com/portico-bff/portico/facade/config"
+	"github.com/portico-bff/portico/facade/screen"
 	"github.com/portico-bff/portico/upstreams"
 )
 
 var errSwollen = errors.New("the page is larger than its limit")
 
-// projector cuts one document into a fragment. It does no I/O, and the
-// fragment shares no memory with the document.
+// projector cuts one document into a fragment. It does no I/O, and the fragment
+// shares no memory with the document. It cannot see the request, which is why
+// all users can share what it makes: whatever needs the request becomes a hole.
 type projector struct {
-	plan      *Plan
-	variables Variables
-	source    upstreams.Target
-	content   *upstreams.Content
-	root      gjson.Result
+	plan    *Plan
+	source  upstreams.Target
+	content *upstreams.Content
+	root    gjson.Result
 
-	// readRequest is set if the fragment depends on the request's variables.
-	readRequest bool
 	// links counts the fetches asked for, so that a huge list is given up early.
 	links int
 	// copied counts the bytes of values, which $root. and find can repeat for each element.
@@ -33,31 +32,34 @@ type projector struct {
 	unmatched  []string
 	explaining bool
 
-	fromRoot map[config.Path]gjson.Result
-	indexes  map[*node]map[string]gjson.Result
+	fromRoot map[screen.Path]gjson.Result
+	indexes  map[*screen.Node]map[string][]gjson.Result
 }
 
 func (p *projector) overflowed() bool { return p.links > p.plan.composer.limits.Fetches }
 
-func (p *projector) swollen() bool {
+// room is how many more bytes may be copied.
+func (p *projector) room() int {
 	limits := &p.plan.composer.limits
-	return p.copied > int(limits.Page+limits.Body)
+	return int(limits.Page+limits.Body) - p.copied
 }
 
+func (p *projector) swollen() bool { return p.room() < 0 }
+
 // get reads a path from the current value, or with $root. from the document.
-func (p *projector) get(n *node, current gjson.Result, path config.Path) gjson.Result {
+func (p *projector) get(n *screen.Node, current gjson.Result, path screen.Path) gjson.Result {
 	var value gjson.Result
-	if rest, rooted := strings.CutPrefix(string(path), config.RootPrefix); !rooted {
+	if rest, rooted := strings.CutPrefix(string(path), screen.RootPrefix); !rooted {
 		value = getValid(current, rest)
 	} else if value, rooted = p.fromRoot[path]; !rooted {
 		if p.fromRoot == nil {
-			p.fromRoot = map[config.Path]gjson.Result{}
+			p.fromRoot = map[screen.Path]gjson.Result{}
 		}
 		value = getValid(p.root, rest)
 		p.fromRoot[path] = value
 	}
 	if p.explaining && !value.Exists() {
-		if note := strings.Join(n.path(), ".") + ": " + string(path); !slices.Contains(p.unmatched, note) {
+		if note := strings.Join(n.Location(), ".") + ": " + string(path); !slices.Contains(p.unmatched, note) {
 			p.unmatched = append(p.unmatched, note)
 		}
 	}
@@ -84,9 +86,9 @@ func getValid(current gjson.Result, path string) gjson.Result {
 func (p *projector) document(f *fragment, h *hole) {
 	n, v := h.node, h.view
 	switch {
-	case n.batch != nil:
+	case n.Batch() != nil:
 		p.show(f, n, p.root)
-	case v == more && n.pagesLinks():
+	case v == more && n.PagesLinks():
 		p.follow(f, n, p.root)
 	case v == item && (n.At == "" || n.Next == ""):
 		p.step(f, n, p.root, h.seeks(), 0, false, false)
@@ -94,7 +96,7 @@ func (p *projector) document(f *fragment, h *hole) {
 		p.step(f, n, p.root, h.seeks(), n.Limit, n.Many && v == whole, n.Next != "")
 	}
 	if p.swollen() {
-		refusal := p.hole(n, v, upstreams.Target{}, errSwollen)
+		refusal := brokenHole(n, v, p.source.Upstream, errSwollen)
 		if v == more {
 			refusal = hole{kind: list, node: n, detail: &detail{inner: fragment{holes: []hole{refusal}}}}
 		}
@@ -103,55 +105,57 @@ func (p *projector) document(f *fragment, h *hole) {
 }
 
 // value writes a node whose current document is this one.
-func (p *projector) value(f *fragment, n *node, current gjson.Result) {
+func (p *projector) value(f *fragment, n *screen.Node, current gjson.Result) {
 	switch {
-	case n.Copy != "":
-		p.copyValue(f, p.get(n, current, n.Copy))
-	case n.Link != "":
+	case n.Kind == screen.ClientLink:
 		p.clientLinks(f, n, current)
-	case n.Page != "":
+	case n.Kind == screen.PageLink:
 		p.pageLink(f, n, current)
-	case n.Get != nil:
-		p.fetch(f, n, current)
-	case n.Follow != "":
+	case n.Follows():
 		p.follow(f, n, current)
+	case n.Fetch != nil:
+		f.add(p.request(p.address(n, current), whole))
 	case n.At != "":
-		p.step(f, n, current, p.scope(n, current).sought(), n.Limit, n.Many, n.Next != "")
+		p.step(f, n, current, sought(n, p.vars(n, current)), n.Limit, n.Many, n.Next != "")
 	default:
 		p.object(f, n, current)
 	}
 }
 
 // step applies at and find, and shows what is there or each element of it.
-func (p *projector) step(f *fragment, n *node, current gjson.Result, sought string, limit int, many, paged bool) {
+func (p *projector) step(f *fragment, n *screen.Node, current gjson.Result, sought string, limit int, many, paged bool) {
 	value := current
 	if n.At != "" {
 		value = p.get(n, current, n.At)
 	}
-	if n.Find != nil {
-		value = p.find(n, value, sought)
-	}
-	iterate := value.IsArray() && (n.At != "" && n.fields != nil || limit > 0)
-	if !iterate && !many && !paged {
-		p.show(f, n, value)
-		return
-	}
-	var next *hole
-	if paged {
-		next = p.nextPage(n, current)
-	}
-	p.list(f, n, value, limit, next, func(element *fragment, value gjson.Result) {
-		if len(n.Fields) == 1 && n.fields[0].Merge && n.fields[0].Fetches() && value.Type != gjson.Null {
-			// The element is nothing but this fetch, so it goes when an optional one does.
-			p.value(element, n.fields[0], value)
-		} else {
-			p.show(element, n, value)
+	show := func(f *fragment, value gjson.Result) {
+		iterate := value.IsArray() && (n.At != "" && n.Kind != screen.Whole || limit > 0)
+		if !iterate && !many && !paged {
+			p.show(f, n, value)
+			return
 		}
-	})
+		var next *hole
+		if paged {
+			next = p.nextPage(n, current)
+		}
+		p.list(f, n, value, limit, next, func(element *fragment, value gjson.Result) {
+			if n.Element != nil && value.Type != gjson.Null {
+				// The element is nothing but this fetch, so it goes when an optional one does.
+				p.value(element, n.Element, value)
+			} else {
+				p.show(element, n, value)
+			}
+		})
+	}
+	if n.Find != nil {
+		p.find(f, n, value, sought, show)
+	} else {
+		show(f, value)
+	}
 }
 
 // list writes an array. A value that is no array counts as one element, and null as none.
-func (p *projector) list(f *fragment, n *node, array gjson.Result, limit int, next *hole, write func(*fragment, gjson.Result)) {
+func (p *projector) list(f *fragment, n *screen.Node, array gjson.Result, limit int, next *hole, write func(*fragment, gjson.Result)) {
 	var elements []hole
 	add := func(_, value gjson.Result) bool {
 		var element fragment
@@ -165,8 +169,8 @@ func (p *projector) list(f *fragment, n *node, array gjson.Result, limit int, ne
 		add(array, array)
 	}
 
-	settled := n.Next == "" && !slices.ContainsFunc(elements, func(h hole) bool { return h.kind != inline || h.inner.holes != nil })
-	if !settled {
+	known := n.Next == "" && !slices.ContainsFunc(elements, func(h hole) bool { return h.kind != inline || h.inner.holes != nil })
+	if !known {
 		f.add(hole{kind: list, node: n, target: p.source, detail: &detail{inner: fragment{holes: slices.Clone(elements)}, next: next}})
 		return
 	}
@@ -181,36 +185,22 @@ func (p *projector) list(f *fragment, n *node, array gjson.Result, limit int, ne
 }
 
 // show writes the node's fields of a value, or else the whole value.
-func (p *projector) show(f *fragment, n *node, value gjson.Result) {
+func (p *projector) show(f *fragment, n *screen.Node, value gjson.Result) {
 	switch {
 	case value.Type == gjson.Null:
 		f.write("null")
-	case n.picks && value.IsArray():
-		p.pickEach(f, n, value)
-	case n.fields != nil && (!n.picks || value.IsObject()):
+	case n.Kind == screen.Object:
 		p.object(f, n, value)
-	case n.Merge && value.IsObject():
+	case n.Merge && value.IsObject() && n.Pick == nil:
 		p.copyUnclaimed(f, n, value)
 	default:
-		p.copyValue(f, value)
+		p.copyValue(f, value, n.Pick)
 	}
 }
 
-// pickEach narrows each element of an array that was shown whole.
-func (p *projector) pickEach(f *fragment, n *node, array gjson.Result) {
-	f.write("[")
-	for i, element := range array.Array() {
-		if i > 0 {
-			f.write(",")
-		}
-		p.show(f, n, element)
-	}
-	f.write("]")
-}
-
-func (p *projector) object(f *fragment, n *node, current gjson.Result) {
+func (p *projector) object(f *fragment, n *screen.Node, current gjson.Result) {
 	f.write("{")
-	for i, field := range n.fields {
+	for i, field := range n.Fields {
 		if field.Merge {
 			var inner fragment
 			p.value(&inner, field, current)
@@ -222,68 +212,61 @@ func (p *projector) object(f *fragment, n *node, current gjson.Result) {
 		if i > 0 {
 			f.write(",")
 		}
-		f.text = append(f.text, field.label...)
+		f.text = append(f.text, field.Label...)
 		p.value(f, field, current)
 	}
 	f.write("}")
 }
 
-// copyValue copies bytes, so numbers keep their digits. Only white space goes.
-func (p *projector) copyValue(f *fragment, value gjson.Result) {
-	if !value.Exists() {
-		f.write("null")
-		return
-	}
+func (p *projector) copyValue(f *fragment, value gjson.Result, pick screen.Selection) {
 	start := len(f.text)
-	f.write(value.Raw)
-	if value.Type == gjson.JSON {
-		f.text = f.text[:start+len(pretty.UglyInPlace(f.text[start:]))]
-	}
+	f.text = appendPicked(f.text, value, pick, start+p.room())
 	p.copied += len(f.text) - start
+}
+
+// appendPicked copies bytes, so numbers keep their digits. Only white space goes,
+// and the members that pick leaves out. It gives up once out is longer than limit.
+func appendPicked(out []byte, value gjson.Result, pick screen.Selection, limit int) []byte {
+	start := len(out)
+	switch {
+	case !value.Exists():
+		return append(out, "null"...)
+	case value.Type != gjson.JSON:
+		return append(out, value.Raw...)
+	case pick == nil:
+		out = append(out, value.Raw...)
+		return out[:start+len(pretty.UglyInPlace(out[start:]))]
+	case value.IsArray():
+		out = append(out, '[')
+		value.ForEach(func(_, element gjson.Result) bool {
+			out = append(appendPicked(out, element, pick, limit), ',')
+			return len(out) <= limit
+		})
+		return append(bytes.TrimSuffix(out, []byte(",")), ']')
+	}
+	for _, choice := range pick {
+		out = appendPicked(append(append(out, ','), choice.Label...), value.Get(gjson.Escape(choice.Name)), choice.Below, limit)
+	}
+	out[start] = '{'
+	return append(out, '}')
 }
 
 // copyUnclaimed copies an object that is to be merged, without the names that
 // the config gives to the object around it.
-func (p *projector) copyUnclaimed(f *fragment, n *node, object gjson.Result) {
-	outer := n.parent
+func (p *projector) copyUnclaimed(f *fragment, n *screen.Node, object gjson.Result) {
+	outer := n.Parent
 	for outer.Merge {
-		outer = outer.parent
+		outer = outer.Parent
 	}
-	claimed, separator := outer.OutputNames(), ""
+	claimed, separator := outer.MemberNames(), ""
 	f.write("{")
 	object.ForEach(func(name, value gjson.Result) bool {
 		if !slices.Contains(claimed, name.Str) {
 			f.write(separator + name.Raw + ":")
-			p.copyValue(f, value)
+			p.copyValue(f, value, nil)
 			separator = ","
 		}
 		return true
 	})
 	f.write("}")
-}
-
-// find returns the first element whose paths spell sought. An
-// array at the root is indexed once, however many elements look into it.
-func (p *projector) find(n *node, array gjson.Result, sought string) gjson.Result {
-	if sought == "" {
-		return gjson.Result{}
-	}
-	index := p.indexes[n]
-	if index == nil {
-		index = map[string]gjson.Result{}
-		for _, element := range slices.Backward(array.Array()) {
-			var key []byte
-			for _, match := range n.Find {
-				key = appendPart(key, upstreams.Text(getValid(element, match.Name)))
-			}
-			index[string(key)] = element
-		}
-	}
-	if strings.HasPrefix(string(n.At), config.RootPrefix) {
-		if p.indexes == nil {
-			p.indexes = map[*node]map[string]gjson.Result{}
-		}
-		p.indexes[n] = index
-	}
-	return index[sought]
 }

@@ -2,6 +2,7 @@ package compose
 
 import (
 	"github.com/portico-bff/portico/cache"
+	"github.com/portico-bff/portico/facade/screen"
 	"github.com/portico-bff/portico/upstreams"
 )
 
@@ -13,8 +14,8 @@ type projection struct {
 	born   cache.Instant
 	status int
 	// redirect is set if the fragment is only a hole for the new location.
-	redirect                bool
-	private, noStore, alone bool
+	redirect                      bool
+	private, noStore, unshareable bool
 	// small is set if the document is cheap to keep as well.
 	small bool
 	// version and sent identify the fetch that it was cut from.
@@ -29,6 +30,18 @@ type fragment struct {
 	text  []byte
 	holes []hole
 }
+
+// view is how a node reads a document that it fetched.
+type view uint8
+
+const (
+	// whole is the node's entire value.
+	whole view = iota
+	// item is one element of an array of links.
+	item
+	// more is a further page of a list.
+	more
+)
 
 type holeKind uint8
 
@@ -45,9 +58,11 @@ const (
 	nothing
 	// broken is a link that may not be followed.
 	broken
+	// deferred reads the request, so each page works out the hole that stands in for it.
+	deferred
 )
 
-// hole is a value that is settled only when a page is built.
+// hole is a value that is known only when a page is built.
 type hole struct {
 	// offset is where it goes in its fragment's text.
 	offset int32
@@ -55,7 +70,7 @@ type hole struct {
 	view   view
 	// merged holes are spliced into the object around them.
 	merged bool
-	node   *node
+	node   *screen.Node
 	target upstreams.Target
 	*detail
 }
@@ -70,6 +85,23 @@ type detail struct {
 	element element
 	// sought is what find looks for in the fetched document.
 	sought string
+	// later is what a deferred hole kept of its document.
+	later deferral
+}
+
+// deferral is the part of a node's work that needs the request.
+type deferral interface {
+	// resolve returns the hole that stands in for h in one page.
+	resolve(b *build, h *hole) hole
+	size() int
+}
+
+func deferredHole(n *screen.Node, v view, later deferral) hole {
+	return hole{kind: deferred, node: n, view: v, detail: &detail{later: later}}
+}
+
+func textHole(n *screen.Node, text []byte) hole {
+	return hole{kind: inline, node: n, detail: &detail{inner: fragment{text: text}}}
 }
 
 // element is one id of a batch.
@@ -85,7 +117,6 @@ const (
 	projectionOverhead = 128
 	holeSize           = 64
 	detailSize         = 128
-	nodeSize           = 512
 )
 
 func (f *fragment) size() int {
@@ -99,7 +130,7 @@ func (f *fragment) size() int {
 // narrowing is the size of the nodes, made for a client's ?fields=, that f keeps alive.
 func (f *fragment) narrowing() (size int) {
 	for i := range f.holes {
-		size += f.holes[i].node.narrowing
+		size += f.holes[i].node.Narrowed
 	}
 	return size
 }
@@ -108,6 +139,9 @@ func (h *hole) size() int {
 	size := len(h.target.Path) + len(h.target.Owner)
 	if h.detail != nil {
 		size += detailSize + h.inner.size() + len(h.sought) + len(h.element.id) + 3*len(h.element.group)
+		if h.later != nil {
+			size += h.later.size()
+		}
 		if h.next != nil {
 			size += holeSize + h.next.size()
 		}
@@ -124,9 +158,24 @@ func (f *fragment) add(h hole) {
 func (f *fragment) write(text string) { f.text = append(f.text, text...) }
 
 // asElement turns a fragment that is one value into an element of a list.
-func (f *fragment) asElement(n *node) hole {
+func (f *fragment) asElement(n *screen.Node) hole {
 	if len(f.text) == 0 && len(f.holes) == 1 {
 		return f.holes[0]
 	}
 	return hole{kind: inline, node: n, detail: &detail{inner: *f}}
+}
+
+// seeking passes to a fetch what find read from the document that asks for it.
+func (h hole) seeking(sought string) hole {
+	if sought != "" && h.kind == fetched {
+		h.detail = &detail{sought: sought}
+	}
+	return h
+}
+
+func (h *hole) seeks() string {
+	if h.detail == nil {
+		return ""
+	}
+	return h.sought
 }

@@ -70,12 +70,12 @@ func (d *dice) document(id int) any {
 	return oneOf[any](d, document, document, document, document, d.some(func() any { return d.object(1) }), moved("/d/0"), status(204), status(404), status(503))
 }
 
-// shape names fields in ascending order, which is how the reference's maps are encoded.
-func (d *dice) shape(depth int) *shape {
-	s, id := &shape{}, map[string]string{"id": "id"}
+// node names fields in ascending order, which is how the reference's maps are encoded.
+func (d *dice) node(depth int) *node {
+	s, id := &node{}, map[string]string{"id": "id"}
 	switch kind := d.IntN(10); {
 	case depth == 0 || kind == 0:
-		return &shape{Copy: oneOf(d, "v", "id", "ids", "child", "@this", "$root.v", "nope")}
+		return &node{Copy: oneOf(d, "v", "id", "ids", "child", "@this", "$root.v", "nope")}
 	case kind <= 3:
 		s.Follow, s.At = oneOf(d, "link", "links", "$root.link"), oneOf(d, "", "", "rows", "child", "@this")
 	case kind == 4:
@@ -86,7 +86,7 @@ func (d *dice) shape(depth int) *shape {
 	case kind == 6:
 		s.Get, s.At, s.Vars, s.Find = oneOf(d, "", "api:/d/1"), oneOf(d, "rows", "$root.rows"), id, id
 	case kind == 7:
-		return &shape{At: oneOf(d, "rows", "child"), Next: "next", Limit: d.IntN(6)}
+		return &node{At: oneOf(d, "rows", "child"), Next: "next", Limit: d.IntN(6)}
 	case kind == 8:
 		s.At = oneOf(d, "rows", "child", "@this")
 	}
@@ -100,12 +100,12 @@ func (d *dice) shape(depth int) *shape {
 	return s
 }
 
-func (d *dice) addFields(s *shape, depth int) {
-	s.Fields = map[string]*shape{}
+func (d *dice) addFields(s *node, depth int) {
+	s.Fields = map[string]*node{}
 	for range 1 + d.IntN(3) {
 		d.fields++
 		name := fmt.Sprintf("f%05d", d.fields)
-		s.Fields[name] = d.shape(depth)
+		s.Fields[name] = d.node(depth)
 	}
 }
 
@@ -148,9 +148,9 @@ func TestRandomPagesEqualTheReference(t *testing.T) {
 			for id := range worldSize {
 				world[fmt.Sprint("/d/", id)] = d.document(id)
 			}
-			roots, endpoints := make([]*shape, 25), make([]string, 25)
+			roots, endpoints := make([]*node, 25), make([]string, 25)
 			for i := range roots {
-				roots[i] = &shape{Get: fmt.Sprint("api:/d/", d.IntN(worldPages))}
+				roots[i] = &node{Get: fmt.Sprint("api:/d/", d.IntN(worldPages))}
 				d.addFields(roots[i], 4)
 				endpoints[i] = fmt.Sprintf("GET /%d: %s", i, encode(roots[i]))
 			}

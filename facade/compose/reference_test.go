@@ -9,8 +9,8 @@ import (
 	"strings"
 )
 
-// shape is a node. As JSON it is the config, and the reference reads it as it stands.
-type shape struct {
+// node is a node. As JSON it is the config, and the reference reads it as it stands.
+type node struct {
 	Copy     string            `json:"-"`
 	Get      string            `json:"get,omitempty"`
 	Follow   string            `json:"follow,omitempty"`
@@ -23,14 +23,14 @@ type shape struct {
 	Optional bool              `json:"optional,omitempty"`
 	Many     bool              `json:"many,omitempty"`
 	Merge    bool              `json:"merge,omitempty"`
-	Fields   map[string]*shape `json:"fields,omitempty"`
+	Fields   map[string]*node  `json:"fields,omitempty"`
 }
 
-func (s *shape) MarshalJSON() ([]byte, error) {
+func (s *node) MarshalJSON() ([]byte, error) {
 	if s.Copy != "" {
 		return json.Marshal(s.Copy)
 	}
-	type keys shape
+	type keys node
 	return json.Marshal((*keys)(s))
 }
 
@@ -76,7 +76,7 @@ func (p place) read(path string) any {
 	return members[path]
 }
 
-func (r *reference) node(s *shape, at place) outcome {
+func (r *reference) node(s *node, at place) outcome {
 	id := at.read(s.Vars["id"])
 	ids, several := id.([]any)
 	switch {
@@ -122,7 +122,7 @@ func (r *reference) open(link any) (document any, linked bool) {
 	return document, linked
 }
 
-func (r *reference) visit(s *shape, link any, pointer string, then func(place) outcome) outcome {
+func (r *reference) visit(s *node, link any, pointer string, then func(place) outcome) outcome {
 	document, linked := r.open(link)
 	if !linked {
 		return outcome{absent: true}
@@ -130,7 +130,7 @@ func (r *reference) visit(s *shape, link any, pointer string, then func(place) o
 	return r.fetch(s, document, pointer, then)
 }
 
-func (r *reference) fetch(s *shape, document any, pointer string, then func(place) outcome) (result outcome) {
+func (r *reference) fetch(s *node, document any, pointer string, then func(place) outcome) (result outcome) {
 	listed := len(r.errors)
 	switch code, bodiless := document.(status); {
 	case !bodiless:
@@ -170,7 +170,7 @@ func (r *reference) each(elements []any, pointer string, drop bool, do func(elem
 	return outcome{value: out}
 }
 
-func (r *reference) step(s *shape, at place, id any, limit int, many bool) outcome {
+func (r *reference) step(s *node, at place, id any, limit int, many bool) outcome {
 	value := at.read(s.At)
 	if s.Find != nil {
 		elements := cut(value, 0)
@@ -190,7 +190,7 @@ func (r *reference) step(s *shape, at place, id any, limit int, many bool) outco
 	if _, array := value.([]any); !many && (!array || s.At == "" && limit == 0) {
 		return r.show(s, place{value, at.root, at.pointer})
 	}
-	var sole *shape
+	var sole *node
 	for _, field := range s.Fields {
 		if len(s.Fields) == 1 && field.Merge && field.Get+field.Follow != "" {
 			sole = field
@@ -204,14 +204,14 @@ func (r *reference) step(s *shape, at place, id any, limit int, many bool) outco
 	})
 }
 
-func (r *reference) show(s *shape, at place) outcome {
+func (r *reference) show(s *node, at place) outcome {
 	if at.value == nil || s.Fields == nil {
 		return outcome{value: at.value}
 	}
 	return r.fields(s, at)
 }
 
-func (r *reference) fields(s *shape, at place) outcome {
+func (r *reference) fields(s *node, at place) outcome {
 	out := object{}
 	for _, name := range slices.Sorted(maps.Keys(s.Fields)) {
 		field, below := s.Fields[name], at
@@ -235,7 +235,7 @@ func (r *reference) fields(s *shape, at place) outcome {
 	return outcome{value: out}
 }
 
-func (s *shape) names() (names []string) {
+func (s *node) names() (names []string) {
 	for name, field := range s.Fields {
 		if field.Merge {
 			names = append(names, field.names()...)
@@ -247,7 +247,7 @@ func (s *shape) names() (names []string) {
 }
 
 // page returns the body, or "" if there is no page.
-func (r *reference) page(root *shape) string {
+func (r *reference) page(root *node) string {
 	r.errors = nil
 	result := r.node(root, place{})
 	if result.failure != 0 {

@@ -11,6 +11,7 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"github.com/portico-bff/portico/cache"
+	"github.com/portico-bff/portico/facade/screen"
 	"github.com/portico-bff/portico/internal/problem"
 	"github.com/portico-bff/portico/upstreams"
 )
@@ -22,7 +23,7 @@ type PartError struct {
 	Status   int    `json:"status"`
 }
 
-// renderer splices settled slots into a page, and gathers their rules.
+// renderer splices filled slots into a page, and gathers their rules.
 type renderer struct {
 	*build
 	page *Page
@@ -33,7 +34,7 @@ type renderer struct {
 }
 
 type listIndex struct {
-	node  *node
+	node  *screen.Node
 	index int
 }
 
@@ -44,20 +45,18 @@ type failed struct {
 }
 
 // render makes the page. One that is lent lives in the build's scratch.
-func (b *build) render(root *fragment, top *slot, lend bool) (*Page, *problem.Error) {
+func (b *build) render(top *slot, lend bool) (*Page, *problem.Error) {
 	page := &b.scratch.page
 	if lend {
 		page.lender = b.scratch
 	} else {
-		// The page will point at the root's holes.
-		defer func() { b.scratch.root.holes = nil }()
 		documents := int(b.documents.Load())
 		page = &Page{parts: make([]*hole, 0, documents)}
 		page.Validity = cache.NewValidity(documents)
 	}
 
 	r := renderer{build: b, page: page, out: b.scratch.out[:0]}
-	if f := r.fragment(root, top); f != nil {
+	if f := r.fragment(&b.outline.fragment, top); f != nil {
 		return nil, b.pageError(f.hole, f.failure)
 	}
 	if r.full() {
@@ -72,7 +71,7 @@ func (b *build) render(root *fragment, top *slot, lend bool) (*Page, *problem.Er
 	if b.scratch.out = r.out; !lend {
 		r.out = bytes.Clone(r.out)
 	}
-	page.seal(b.plan, r.out)
+	page.finish(b.plan, r.out)
 	return page, nil
 }
 
@@ -115,10 +114,10 @@ func (r *renderer) fragment(f *fragment, s *slot) *failed {
 }
 
 // splice turns the object written since start into members of the one around it.
-func (r *renderer) splice(n *node, start int, present bool) {
+func (r *renderer) splice(n *screen.Node, start int, present bool) {
 	if !present || len(r.out) == start || r.out[start] != '{' {
 		r.out = r.out[:start]
-		r.members(n.nulls(nil))
+		r.members(appendNulls(nil, n))
 		return
 	}
 	// The opening brace becomes a comma, and the closing one goes.
@@ -129,10 +128,25 @@ func (r *renderer) splice(n *node, start int, present bool) {
 	}
 }
 
+// appendNulls appends the names that a merged node gives, each with null, and a comma before each.
+func appendNulls(out []byte, n *screen.Node) []byte {
+	for _, choice := range n.Pick {
+		out = append(append(append(out, ','), choice.Label...), "null"...)
+	}
+	for _, field := range n.Fields {
+		if field.Merge {
+			out = appendNulls(out, field)
+		} else {
+			out = append(append(append(out, ','), field.Label...), "null"...)
+		}
+	}
+	return out
+}
+
 // value writes a hole, or nothing if it is absent. An optional node absorbs the
 // failures of its own fetch and of the required ones below it.
 func (r *renderer) value(h *hole, s *slot) (present bool, err *failed) {
-	switch h.kind {
+	switch h = s.filling(h); h.kind {
 	case nothing:
 		return false, nil
 	case inline:
@@ -208,10 +222,10 @@ var pointerEscapes = strings.NewReplacer("~", "~0", "/", "~1")
 
 // pointer returns where n is being written (RFC 6901). A dropped element has the
 // index that it would have had.
-func (r *renderer) pointer(n *node) string {
-	steps := n.path()
+func (r *renderer) pointer(n *screen.Node) string {
+	steps := n.Location()
 	for _, at := range slices.Backward(r.indexes) {
-		steps = slices.Insert(steps, len(at.node.path()), strconv.Itoa(at.index))
+		steps = slices.Insert(steps, len(at.node.Location()), strconv.Itoa(at.index))
 	}
 	var pointer strings.Builder
 	for _, step := range steps {

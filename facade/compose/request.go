@@ -39,8 +39,6 @@ type Request struct {
 	Tracer interface{ Context() context.Context }
 
 	key []byte
-	// variablesEnd is where the headers start in key.
-	variablesEnd int
 }
 
 // Headers are a request's headers.
@@ -49,24 +47,23 @@ type Headers interface{ Peek(name string) []byte }
 // Claims are what a verified token says. A claim that is a list has several values.
 type Claims interface{ Claim(name string) []string }
 
-// key returns the page's key, which borrows r's buffer. Each part has its
-// length before it, so no two requests can spell the same key.
+// key returns the page's key, which borrows r's buffer: the values of its inputs,
+// and of the forwarded headers in varies. Each part has its length before it,
+// so no two requests can spell the same key.
 func (p *Plan) key(r *Request, varies uint64) cache.Key {
 	key := slices.Grow(r.key[:0], keyBuffer)
 	for _, value := range r.Path {
 		key = appendPart(key, value)
 	}
-	e := p.Endpoint
 	for rest := r.Query; rest != ""; {
 		var name, value string
 		name, value, rest = nextParameter(rest)
-		i := slices.IndexFunc(e.Parameters, func(p config.Parameter) bool { return p.Name == name })
-		if i >= 0 || name == config.FieldsParameter {
-			key = appendPart(binary.AppendUvarint(key, uint64(i+2)), value)
+		if i := slices.Index(p.parameters, name); i >= 0 {
+			key = appendPart(binary.AppendUvarint(key, uint64(i+1)), value)
 		}
 	}
 	key = append(key, 0)
-	for _, name := range e.Claims {
+	for _, name := range p.claims {
 		var values []string
 		if r.Claims != nil {
 			values = r.Claims.Claim(name)
@@ -76,7 +73,6 @@ func (p *Plan) key(r *Request, varies uint64) cache.Key {
 			key = appendPart(key, value)
 		}
 	}
-	r.variablesEnd = len(key)
 
 	key = binary.AppendUvarint(key, varies)
 	for ; varies != 0; varies &= varies - 1 {
@@ -105,7 +101,7 @@ func (p *Plan) CoalesceKey(r *Request) string {
 // Audience is equal for requests that may be given page, if one of them built
 // it. It is "" if page is for that one alone.
 func (p *Plan) Audience(page *Page, r *Request) string {
-	if page.alone {
+	if page.unshareable {
 		return ""
 	}
 	return strings.Clone(p.key(r, page.varies).Name)
@@ -132,6 +128,10 @@ func (v Variables) Lookup(name string) (values []string, declared bool) {
 		return v[i].values, true
 	}
 	return nil, false
+}
+
+func (v Variables) with(name string, values []string) Variables {
+	return append(v, variable{name, values})
 }
 
 func (v Variables) index(name string) int {

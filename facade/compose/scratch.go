@@ -14,7 +14,6 @@ const (
 // scratch is the memory that one build works in. With the cache filling the
 // heap, garbage is what a build would spend most on.
 type scratch struct {
-	root  fragment
 	queue [scratchSlots]visit
 	slots [scratchSlots]slot
 	// used counts the slots that need clearing.
@@ -27,8 +26,7 @@ var scratches = sync.Pool{New: func() any { return new(scratch) }}
 
 func (s *scratch) release() {
 	clear(s.slots[:s.used])
-	clear(s.root.holes)
-	s.root.text, s.root.holes, s.used, s.page = s.root.text[:0], s.root.holes[:0], 0, Page{}
+	s.used, s.page = 0, Page{}
 	if cap(s.out) <= maxPooledBuffer {
 		scratches.Put(s)
 	}

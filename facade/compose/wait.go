@@ -8,6 +8,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/portico-bff/portico/cache"
+	"github.com/portico-bff/portico/facade/screen"
 	"github.com/portico-bff/portico/upstreams"
 )
 
@@ -34,7 +35,7 @@ type want struct {
 }
 
 type batchKey struct {
-	node  *node
+	node  *screen.Node
 	group string
 }
 
@@ -66,7 +67,7 @@ func (b *build) startWaiting() error {
 	return nil
 }
 
-// checkOldParts asks at once for the doubtful parts of the outdated page, which
+// checkOldParts revalidates in parallel all outdated parts of the old page, which
 // the walk would reach only a level at a time. A personal part must wait until
 // a current link leads to it.
 func (b *build) checkOldParts() {
@@ -94,7 +95,7 @@ func (b *build) begin(target upstreams.Target) *fetch {
 // await goes on from f: here if it is ready, and else on a goroutine of its own,
 // so that no level waits for the one above it to be complete.
 func (w *walk) await(h *hole, s *slot, t *trail, f *fetch) error {
-	if result, ready := f.pending.Ready(h.node.shielded()); ready {
+	if result, ready := f.pending.Ready(h.node.Shielded()); ready {
 		return w.arrive(h, s, t, result)
 	}
 	b := w.build
@@ -126,7 +127,7 @@ func (w *walk) flush(arrived bool) error {
 		}
 		w.wants = nil
 		for key, wants := range groups {
-			if arrived && key.node.parent.within(func(n *node) bool { return n.Follow != "" }) {
+			if arrived && key.node.Parent.Within(func(n *screen.Node) bool { return n.Follows() }) {
 				w.lookUpSoon(key, wants)
 			} else if err := w.lookUp(wants); err != nil {
 				return err
@@ -138,18 +139,18 @@ func (w *walk) flush(arrived bool) error {
 func (b *build) lookUpSoon(key batchKey, wants []want) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if b.batches == nil {
-		b.batches = map[batchKey][]want{}
+	if b.gathering == nil {
+		b.gathering = map[batchKey][]want{}
 	}
-	first := b.batches[key] == nil
-	if b.batches[key] = append(b.batches[key], wants...); !first {
+	first := b.gathering[key] == nil
+	if b.gathering[key] = append(b.gathering[key], wants...); !first {
 		return
 	}
 	b.group.Go(func() error {
 		time.Sleep(batchWindow)
 		b.mu.Lock()
-		gathered := b.batches[key]
-		delete(b.batches, key)
+		gathered := b.gathering[key]
+		delete(b.gathering, key)
 		b.mu.Unlock()
 
 		w := walk{build: b}
@@ -172,7 +173,7 @@ func (w *walk) lookUp(wants []want) error {
 func (b *build) beginBatch(wants []want) []*fetch {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	batch := wants[0].hole.node.batch
+	batch := b.batches[wants[0].hole.node.Batch()]
 	all := make([]*fetch, len(wants))
 	var fresh []*fetch
 	var elements []upstreams.Element

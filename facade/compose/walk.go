@@ -1,6 +1,7 @@
 package compose
 
 import (
+	"cmp"
 	"runtime"
 
 	"github.com/portico-bff/portico/cache"
@@ -13,9 +14,14 @@ type slot struct {
 	kids    []slot
 	failure *upstreams.Failure
 	stale   bool
+	// resolved stands in for a deferred hole.
+	resolved *hole
 	// step is set only when explaining.
 	step *Step
 }
+
+// filling returns the hole that s fills: h, or the one that stands in for it.
+func (s *slot) filling(h *hole) *hole { return cmp.Or(s.resolved, h) }
 
 // trail is the documents that led to a redirect's target or to a later page.
 type trail struct {
@@ -26,7 +32,7 @@ type trail struct {
 	taken int
 }
 
-// walk is one goroutine's pass over what it can settle without waiting.
+// walk is one goroutine's pass over what it can fill without waiting.
 type walk struct {
 	*build
 	queue []visit
@@ -71,6 +77,12 @@ func (w *walk) hole(h *hole, s *slot, t *trail) error {
 		return w.list(h, s, t)
 	case inline:
 		return w.fragment(&h.inner, s, nil)
+	case deferred:
+		s.resolved = new(h.later.resolve(w.build, h))
+		if err := w.refusal(s.resolved); err != nil {
+			return err
+		}
+		return w.hole(s.resolved, s, t)
 	case broken:
 		return w.fail(h, s, h.failure)
 	default:

@@ -106,8 +106,8 @@ endpoints:
 	same(t, "a key set before a merge", a.Timeout.Duration, 7*time.Second)
 	same(t, "a merged timeout", b.Timeout.Duration, 5*time.Second)
 	same(t, "an anchor that was set again", b.Settle.Duration, 7*time.Second)
-	same(t, "aliased fields", strings.Join(c.Endpoints[0].Value.OutputNames(), " "), "id name")
-	same(t, "merged fields", strings.Join(c.Endpoints[1].Value.OutputNames(), " "), "id name price")
+	same(t, "aliased fields", strings.Join(c.Endpoints[0].Value.Root.MemberNames(), " "), "id name")
+	same(t, "merged fields", strings.Join(c.Endpoints[1].Value.Root.MemberNames(), " "), "id name price")
 	same(t, "a key set after a merge", c.Endpoints[1].Value.Fields.Get("name").Copy, "title")
 }
 

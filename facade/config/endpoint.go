@@ -8,12 +8,13 @@ import (
 	"github.com/pquerna/cachecontrol/cacheobject"
 	"golang.org/x/net/http/httpguts"
 
+	"github.com/portico-bff/portico/facade/screen"
 	"github.com/portico-bff/portico/internal/uri"
 )
 
 const (
 	// ClaimPrefix starts the variables that come from a verified token.
-	ClaimPrefix = "claims."
+	ClaimPrefix = screen.ClaimPrefix
 	// FieldsParameter is the query parameter that narrows a page.
 	FieldsParameter = "fields"
 )
@@ -35,6 +36,8 @@ type Endpoint struct {
 	// Parameters are the query parameters that it uses, and Claims the claims.
 	Parameters []Parameter
 	Claims     []string
+	// Root is the compiled page. It is nil for a write.
+	Root *screen.Node
 }
 
 // Param is what the config says about a query parameter.
@@ -130,21 +133,40 @@ func (e *Endpoint) check(k *checker) {
 	}
 	if e.Method == http.MethodGet {
 		e.refuseKeys(k, Write{}, "a GET endpoint")
-		e.Node.check(k, e, nodePlace{root: true})
+		e.Root = e.compile(k, e, nodePlace{})
+		// Every variable is checked, and a templated link or a page link may read any.
+		for _, name := range e.Pattern.Names {
+			e.Root.Reads(e.input(name))
+		}
+		for _, p := range e.Parameters {
+			e.Root.Reads(e.input(p.Name))
+		}
+		e.Root.Reads(screen.Input{Kind: screen.QueryParameter, Name: FieldsParameter})
 	} else {
 		e.checkWrite(k)
 	}
 }
 
-// declares reports whether the request is already known to give a variable.
-func (e *Endpoint) declares(name string) bool {
+// input returns where in a request a template's variable is.
+func (e *Endpoint) input(name string) screen.Input {
+	if claim, ok := strings.CutPrefix(name, ClaimPrefix); ok {
+		return screen.Input{Kind: screen.ClaimText, Name: claim}
+	}
+	if slices.Contains(e.Pattern.Names, name) {
+		return screen.Input{Kind: screen.PathVariable, Name: name}
+	}
+	return screen.Input{Kind: screen.QueryParameter, Name: name}
+}
+
+// Declares reports whether the request is known to give a variable.
+func (e *Endpoint) Declares(name string) bool {
 	return strings.HasPrefix(name, ClaimPrefix) || slices.Contains(e.Pattern.Names, name) || e.parameter(name) != nil
 }
 
 // checkPathNames catches a variable that is spelt one way in the path and another in get.
 func (e *Endpoint) checkPathNames(k *checker) {
 	variables := e.Get.Template.Variables
-	unknown := slices.IndexFunc(variables, func(v uri.Variable) bool { return v.InPath && !e.declares(v.Name) })
+	unknown := slices.IndexFunc(variables, func(v uri.Variable) bool { return v.InPath && !e.Declares(v.Name) })
 	for _, name := range e.Pattern.Names {
 		if unknown >= 0 && !slices.ContainsFunc(variables, func(v uri.Variable) bool { return v.Name == name }) {
 			k.add(e.line("get"), "the path has {%s} but get has {%s}; spell them alike, or list %[2]s in params", name, variables[unknown].Name)

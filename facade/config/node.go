@@ -5,6 +5,8 @@ import (
 	"reflect"
 	"slices"
 	"strings"
+
+	"github.com/portico-bff/portico/facade/screen"
 )
 
 // Node says how to make one value of a page. Written as a path alone, it sets Copy.
@@ -55,18 +57,7 @@ var errBareEndpoint = errors.New("an endpoint takes keys, such as get: products:
 
 func (n *Node) fromScalar(text string) error { return n.Copy.UnmarshalText([]byte(text)) }
 
-// Fetches reports whether the node has get or follow.
-func (n *Node) Fetches() bool { return n.Get != nil || n.Follow != "" }
-
-// nodePlace is where a node stands.
-type nodePlace struct {
-	root bool
-	// document is set if there is a current document to read.
-	document bool
-	name     string
-	// outer names the vars of the nodes around it.
-	outer []string
-}
+func (n *Node) fetches() bool { return n.Get != nil || n.Follow != "" }
 
 // refuseKeys reports each key of section that the endpoint sets.
 func (e *Endpoint) refuseKeys(k *checker, section any, what string, except ...string) {
@@ -77,76 +68,13 @@ func (e *Endpoint) refuseKeys(k *checker, section any, what string, except ...st
 	}
 }
 
-func (n *Node) check(k *checker, e *Endpoint, place nodePlace) {
-	reads := n.Copy != "" || n.Follow != "" || n.Link != "" || n.Page != "" || len(n.Vars) > 0 || n.At != "" && n.Get == nil
-	if reads && !place.document {
-		k.add(n.line(""), "there is no document to read here; put a get on this endpoint or around this node")
-	}
-	if n.Copy != "" {
-		return
-	}
-	n.checkCombination(k, place)
-	n.checkVariables(k, e, place)
-	if n.Page == FromHeader && n.Rel == "" {
-		n.Rel = "next"
-		if name := strings.TrimSuffix(strings.ToLower(place.name), "ious"); slices.Contains([]string{"first", "prev", "last"}, name) {
-			n.Rel = name
-		}
-	}
-	outer := slices.Clone(place.outer)
-	for _, v := range n.Vars {
-		outer = append(outer, v.Name)
-	}
-	for i := range n.Fields {
-		field := &n.Fields[i]
-		field.Value.check(k, e, nodePlace{document: place.document || n.Get != nil, name: field.Name, outer: outer})
-	}
-	if whole := n.mergedWhole(); len(whole) > 1 {
-		k.add(whole[1].Line, "%s and %s are both merged whole, so a name could appear twice; give one of them fields", whole[0].Name, whole[1].Name)
-	}
-	names := n.OutputNames()
-	slices.Sort(names)
-	for i, name := range names {
-		if i > 0 && name == names[i-1] {
-			k.add(n.line("fields"), "after merging, %q appears twice; rename one", name)
-		}
-		if name == "_errors" && place.root {
-			k.add(n.line("fields"), "_errors is where a partial page lists its failures; rename the field")
-		}
-	}
-}
-
-// OutputNames returns the names that the node's fields give, merged ones included.
-func (n *Node) OutputNames() (names []string) {
-	for i := range n.Fields {
-		if field := &n.Fields[i]; field.Value.Merge {
-			names = append(names, field.Value.OutputNames()...)
-		} else {
-			names = append(names, field.Name)
-		}
-	}
-	return names
-}
-
-// mergedWhole returns the nodes that splice into n names that only their documents know.
-func (n *Node) mergedWhole() (whole []*Named[Node]) {
-	for i := range n.Fields {
-		if field := &n.Fields[i]; field.Value.Merge && field.Value.Fields == nil {
-			whole = append(whole, field)
-		} else if field.Value.Merge {
-			whole = append(whole, field.Value.mergedWhole()...)
-		}
-	}
-	return whole
-}
-
 func (n *Node) checkCombination(k *checker, place nodePlace) {
 	needs := func(key string, met bool, what string) {
 		if n.has(key) && !met {
 			k.add(n.line(key), "%s %s", key, what)
 		}
 	}
-	selects := n.Fetches() || n.At != ""
+	selects := n.fetches() || n.At != ""
 	for _, key := range []string{"link", "page"} {
 		needs(key, !selects && !n.has("fields") && !n.Merge && (n.Link == "" || n.Page == ""), "gives a URL by itself; remove get, follow, at, fields and merge beside it")
 	}
@@ -155,68 +83,22 @@ func (n *Node) checkCombination(k *checker, place nodePlace) {
 	}
 	needs("fields", len(n.Fields) > 0, "is empty; leave it out to show the whole value")
 	needs("follow", n.Get == nil, "cannot stand beside get; put it under fields, with merge: true to splice it in")
-	needs("optional", n.Fetches(), "needs get or follow; a path that matches nothing gives null anyway")
-	needs("query", n.Fetches(), "needs get or follow")
-	needs("vars", n.Fetches() || n.has("find"), "needs get, follow or find beside it")
+	needs("optional", n.fetches(), "needs get or follow; a path that matches nothing gives null anyway")
+	needs("query", n.fetches(), "needs get or follow")
+	needs("vars", n.fetches() || n.has("find"), "needs get, follow or find beside it")
 	needs("limit", selects, "needs get, follow or at")
 	needs("limit", n.Limit > 0, "must be more than 0")
 	needs("many", selects || n.Link != "", "needs get, follow, at or link")
 	needs("next", selects && n.Batch == nil && !n.has("find"), "needs get, follow or at, and neither batch nor find")
 	needs("find", n.At != "" && len(n.Find) > 0 && n.Batch == nil, "needs at, for the array to search, and at least one path; it cannot stand beside batch")
 	needs("batch", n.Get != nil, "needs get")
-	needs("rel", n.Page == FromHeader, "is only for page: header")
-	needs("merge", !n.Merge || !place.root, "needs a parent; remove it here")
+	needs("rel", n.Page == Path(screen.FromHeader), "is only for page: header")
+	needs("merge", !n.Merge || place.parent != nil, "needs a parent; remove it here")
 	needs("merge", !n.Merge || !n.Many && n.Limit == 0 && n.Next == "", "splices one object; remove many, limit and next beside it")
 	if n.Batch != nil {
 		k.positive(n.Batch.written, map[string]int64{"max": int64(n.Batch.Max)})
 		if r := n.Batch.Resource; r != nil && (!strings.HasPrefix(r.String(), "/") || len(r.Variables) == 0) {
 			k.add(n.Batch.line("resource"), "resource must be a path in the same upstream with a variable, such as /products/{id}")
-		}
-	}
-}
-
-func (n *Node) checkVariables(k *checker, e *Endpoint, place nodePlace) {
-	used := map[string]bool{}
-	// A name that nothing declares becomes a query parameter. Where the node
-	// cannot work without it, a forgotten vars is far more likely.
-	use := func(line int, name string, needed bool) {
-		if used[name] = true; n.Vars.Get(name) != nil {
-			return
-		}
-		if !e.declares(name) && (needed && place.document || slices.Contains(place.outer, name)) {
-			k.add(line, "nothing gives %s a value here; add vars: {%[1]s: PATH} to this node, or list it in the endpoint's params", name)
-		}
-		e.use(k, line, name, needed && place.root)
-	}
-	if n.Get != nil {
-		k.knownUpstream(n.line("get"), *n.Get)
-		if place.root {
-			e.checkPathNames(k)
-		}
-		for _, v := range n.Get.Template.Variables {
-			use(n.line("get"), v.Name, v.InPath || n.Batch != nil && n.Batch.Var == v.Name && !place.root)
-		}
-	}
-	for _, parameter := range n.Query {
-		for _, v := range parameter.Value.Variables {
-			use(parameter.Line, v.Name, false)
-		}
-	}
-	if n.Batch != nil && !used[n.Batch.Var] {
-		k.add(n.Batch.line("var"), "get does not use {%s}; write it as in /products{?%s*}", n.Batch.Var, n.Batch.Var)
-	}
-	for _, match := range n.Find {
-		if err := checkPath(match.Name); err != nil {
-			k.add(match.Line, "the path %q %v", match.Name, err)
-		}
-		use(match.Line, match.Value, true)
-	}
-	for _, v := range n.Vars {
-		switch {
-		case strings.HasPrefix(v.Name, ClaimPrefix):
-			k.add(v.Line, "%s comes only from a token; rename this variable", v.Name)
-		case !used[v.Name] && n.Follow == "":
-			k.add(v.Line, "nothing here uses the variable %s; write {%s} in get, or remove it", v.Name, v.Name)
 		}
 	}
 }

@@ -5,17 +5,12 @@ import (
 	"fmt"
 	"regexp"
 	"strings"
+
+	"github.com/portico-bff/portico/facade/screen"
 )
 
-// Path is a gjson path. With the prefix [RootPrefix] it starts at the fetched document.
-type Path string
-
-const (
-	// RootPrefix starts a path at the fetched document.
-	RootPrefix = "$root."
-	// FromHeader stands in place of a path to read a link from the Link header.
-	FromHeader Path = "header"
-)
+// Path is a [screen.Path], checked as it is read.
+type Path screen.Path
 
 var (
 	escapedOrQuoted = regexp.MustCompile(`\\.|"(?:[^"\\]|\\.)*"`)

@@ -20,11 +20,11 @@ func (b *builder) page(e *config.Endpoint) operation {
 		header("If-Match", "The answer is 412 unless the page has this ETag."))
 
 	full := response{Description: "The page.", Content: content{
-		jsonType: {shaper{b, e}.value(&e.Node, camel(op.ID)).Saying("")},
+		jsonType: {describer{b, e}.value(e.Root, camel(op.ID)).Saying("")},
 	}}
 	caching := []string{"ETag", "Cache-Control", "Cache-Status", "Age", "Vary", "Portico-Stale"}
 	full.Headers = b.headers(append(caching, "Content-Encoding")...)
-	if canBePartial(&e.Node) {
+	if canBePartial(e.Root) {
 		full.Description = "The page. It is partial if Portico-Partial is set."
 		full.Headers = append(full.Headers, b.headers("Portico-Partial")...)
 	}
@@ -43,14 +43,14 @@ func (b *builder) page(e *config.Endpoint) operation {
 
 // forwardedByPage returns the client headers that can reach an upstream. A link may lead to any of them.
 func (b *builder) forwardedByPage(e *config.Endpoint) (names []config.HeaderName) {
-	reached, follows := map[string]bool{}, false
-	for n := range nodes(&e.Node) {
-		if follows = follows || n.Follow != ""; n.Get != nil {
-			reached[n.Get.Upstream] = true
+	reached, follows := map[int]bool{}, false
+	for n := range e.Root.All() {
+		if follows = follows || n.Follows(); n.Fetch != nil {
+			reached[n.Fetch.Upstream] = true
 		}
 	}
-	for _, u := range b.config.Upstreams {
-		if follows || reached[u.Name] {
+	for i, u := range b.config.Upstreams {
+		if follows || reached[i] {
 			names = append(names, u.Value.Forward...)
 		}
 	}
@@ -73,7 +73,7 @@ func queryParameters(e *config.Endpoint) (all []parameter) {
 	if e.Narrowable() {
 		description := "Only these fields, as paths joined by commas; a dot steps into an object or an array's elements. " +
 			"What is left out is not fetched. Without it, every field is present."
-		if names := e.OutputNames(); len(names) > 0 {
+		if names := e.Root.MemberNames(); len(names) > 0 {
 			description += " The top level has " + strings.Join(names, ", ") + "."
 		}
 		all = append(all, parameter{Name: config.FieldsParameter, In: "query", Description: description, Schema: &text})
@@ -84,12 +84,12 @@ func queryParameters(e *config.Endpoint) (all []parameter) {
 // repeats reports whether a query parameter is meant to be given several times:
 // a template explodes it, or it holds the ids of a batch.
 func repeats(e *config.Endpoint, name string) bool {
-	for n := range nodes(&e.Node) {
-		if n.Get == nil || n.Vars.Get(name) != nil {
+	for n := range e.Root.All() {
+		if n.Fetch == nil || n.Follows() || n.Var(name) != "" {
 			continue
 		}
-		variables := strings.FieldsFunc(n.Get.Template.String(), func(r rune) bool { return strings.ContainsRune("{},?&/;+#", r) })
-		if slices.Contains(variables, name+"*") || n.Batch != nil && n.Batch.Var == name {
+		variables := strings.FieldsFunc(n.Fetch.Template.String(), func(r rune) bool { return strings.ContainsRune("{},?&/;+#", r) })
+		if slices.Contains(variables, name+"*") || n.Batch() != nil && n.Batch().Variable == name {
 			return true
 		}
 	}

@@ -10,8 +10,8 @@ import (
 	"github.com/portico-bff/portico/fixtures/scene"
 )
 
-// shapes are nodes, each with values that it can never give.
-var shapes = []struct {
+// nodes are nodes, each with values that it can never give.
+var nodes = []struct {
 	node  string
 	never []string
 }{
@@ -58,7 +58,7 @@ var values = []string{
 	`["/object", "/list"]`, `"/object?page=2"`,
 }
 
-func TestEveryPageFitsItsShapeWhateverTheData(t *testing.T) {
+func TestEveryPageFitsItsSchemaWhateverTheData(t *testing.T) {
 	origin := scene.NewOrigin(t)
 	origin.JSON("/object", `{"id": 1, "items": [{"id": 2}, null]}`)
 	origin.JSON("/list", `[{"id": 1}, {"id": 2}]`)
@@ -70,28 +70,28 @@ func TestEveryPageFitsItsShapeWhateverTheData(t *testing.T) {
 	var yaml strings.Builder
 	yaml.WriteString("upstreams:\n  o: {url: \"${ORIGIN}\", retries: 0, timeout: 20s, breaker: {failures: 0}}\nlimits: {timeout: 20s}\nendpoints:\n")
 	yaml.WriteString("  GET /object: {get: \"o:/object\"}\n")
-	for i, shape := range shapes {
-		fmt.Fprintf(&yaml, "  GET /%d:\n    get: o:/root{value}\n    fields:\n      x: %s\n", i, shape.node)
+	for i, example := range nodes {
+		fmt.Fprintf(&yaml, "  GET /%d:\n    get: o:/root{value}\n    fields:\n      x: %s\n", i, example.node)
 	}
 	p := scene.Start(t, yaml.String(), scene.Env{"ORIGIN": origin.URL})
 	document := contract.Load(t, []byte(p.Get(openapi.Path).Is(200).Body))
 
-	for i, shape := range shapes {
+	for i, example := range nodes {
 		path, pages := fmt.Sprint("/", i), 0
 		for v, value := range values {
 			// A required link that fails leaves no page to check.
 			if answer := p.Get(fmt.Sprint(path, "?value=", v)); answer.Status == 200 {
 				if pages++; document.Page(path, answer.Body) != nil {
-					t.Errorf("%s gives %s for %s, which its schema refuses", shape.node, answer.Body, value)
+					t.Errorf("%s gives %s for %s, which its schema refuses", example.node, answer.Body, value)
 				}
 			}
 		}
 		if pages < len(values)/2 {
-			t.Errorf("%s gave only %d pages", shape.node, pages)
+			t.Errorf("%s gave only %d pages", example.node, pages)
 		}
-		for _, value := range shape.never {
+		for _, value := range example.never {
 			if document.Page(path, `{"x": `+value+`}`) == nil {
-				t.Errorf("the schema of %s allows %s", shape.node, value)
+				t.Errorf("the schema of %s allows %s", example.node, value)
 			}
 		}
 	}
