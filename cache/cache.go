@@ -35,8 +35,8 @@ type Cache struct {
 	front   front
 	// recent has every eviction, and deletions those that were one.
 	recent, deletions recent
-	// sighted holds marks of the keys that Repeats has been asked about.
-	sighted []atomic.Uint32
+	// seenKeys holds marks of the keys that Repeats has been asked about.
+	seenKeys []atomic.Uint32
 
 	// Hits read the fields above and epoch; the padding keeps the counters
 	// that misses write off their cache lines.
@@ -58,15 +58,15 @@ type Cache struct {
 // New returns an empty cache.
 func New(options Options) *Cache {
 	c := &Cache{
-		options: options,
-		seed:    maphash.MakeSeed(),
-		front:   make(front, tableSlots(options.Size/512, 1<<22)),
-		sighted: make([]atomic.Uint32, tableSlots(options.Size/4096, 1<<16)),
-		recent:  make(recent, tableSlots(options.Size/1024, 1<<18)),
+		options:  options,
+		seed:     maphash.MakeSeed(),
+		front:    make(front, tableSlots(options.Size/512, 1<<22)),
+		seenKeys: make([]atomic.Uint32, tableSlots(options.Size/4096, 1<<16)),
+		recent:   make(recent, tableSlots(options.Size/1024, 1<<18)),
 
 		deletions: make(recent, tableSlots(options.Size/8192, 1<<15)),
 	}
-	c.used.Store(int64(8*len(c.front) + 8*len(c.recent) + 8*len(c.deletions) + 4*len(c.sighted)))
+	c.used.Store(int64(8*len(c.front) + 8*len(c.recent) + 8*len(c.deletions) + 4*len(c.seenKeys)))
 	for i := range c.shards {
 		c.shards[i] = newShard()
 		c.subjects[i].byName = map[string]*subject{}

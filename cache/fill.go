@@ -51,7 +51,7 @@ func (f *Fills[V]) Join(key Key, now Instant, kept func() bool) (fill *Fill[V], 
 	if kept() {
 		return nil, false
 	}
-	fill = f.Alone(key)
+	fill = f.Unshared(key)
 	if current != nil {
 		fill.previous, fill.turn = current.done, current.previous
 	}
@@ -59,8 +59,8 @@ func (f *Fills[V]) Join(key Key, now Instant, kept func() bool) (fill *Fill[V], 
 	return fill, true
 }
 
-// Alone returns a fill that nobody else can join.
-func (f *Fills[V]) Alone(key Key) *Fill[V] {
+// Unshared returns a fill that nobody else can join.
+func (f *Fills[V]) Unshared(key Key) *Fill[V] {
 	return &Fill[V]{fills: f, key: key, done: make(chan struct{})}
 }
 

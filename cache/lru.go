@@ -89,7 +89,7 @@ func (c *Cache) Put(key Key, value Value, size int) bool {
 // too. What is cheap to make again need not be kept until it is.
 func (c *Cache) Repeats(key Key) bool {
 	hash := c.hash(key)
-	slot, mark := &c.sighted[hash&uint64(len(c.sighted)-1)], uint32(hash>>32)|1
+	slot, mark := &c.seenKeys[hash&uint64(len(c.seenKeys)-1)], uint32(hash>>32)|1
 	held := slot.Load()
 	// Two keys that took turns in one slot would keep each other out for ever.
 	if held == 0 || held != mark && rand.IntN(2) == 0 {
@@ -203,10 +203,10 @@ func (c *Cache) age(s *shard, turn uint64) *Entry {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 
-	crowded := c.probation.Load() < c.options.Size/probationShare
-	if crowded || turn%7 == 0 {
+	protectedIsFull := c.probation.Load() < c.options.Size/probationShare
+	if protectedIsFull || turn%7 == 0 {
 		if _, e, ok := s.protected.GetOldest(); ok {
-			if !e.used.Swap(false) && (crowded || Now().mono-e.touched.Load() > int64(idleAfter)) {
+			if !e.used.Swap(false) && (protectedIsFull || Now().mono-e.touched.Load() > int64(idleAfter)) {
 				c.unlink(s, e)
 				return e
 			}

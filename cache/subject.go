@@ -19,8 +19,8 @@ const (
 	subjectOverhead = 176
 	// maxRelated bounds the names that a subject passes an eviction on to.
 	maxRelated = 256
-	// maxCopies bounds what one notification can ask to have refetched.
-	maxCopies = 16
+	// maxRecipes bounds what one notification can ask to have refetched.
+	maxRecipes = 16
 )
 
 // subject is something that a notification can name. It lives as long as an
@@ -44,7 +44,7 @@ type subject struct {
 
 // notes are what only a few subjects have.
 type notes struct {
-	copies  []Key
+	recipes []Recipe
 	related []string
 }
 
@@ -52,8 +52,8 @@ func (n *notes) cost() (cost int64) {
 	if n == nil {
 		return 0
 	}
-	for _, key := range n.copies {
-		cost += 24 + int64(len(key.Name))
+	for _, recipe := range n.recipes {
+		cost += 16 + int64(recipe.Size())
 	}
 	for _, name := range n.related {
 		cost += 16 + int64(len(name))
@@ -79,10 +79,18 @@ func (s *subjectShard) revokeAll() {
 	}
 }
 
+// Recipe says how to fetch a value again. Its subjects keep it, since a page
+// may still be in use after the LRU has dropped the value itself.
+type Recipe interface {
+	Key() Key
+	// Size is how many bytes it holds.
+	Size() int
+}
+
 // Eviction tells what an evicted subject had been good for.
 type Eviction struct {
-	// Copies are the keys most recently given to [Watch.Remember].
-	Copies []Key
+	// Recipes are those most recently given to [Watch.Remember].
+	Recipes []Recipe
 	// Related are the names most recently given to [Watch.Relate].
 	Related []string
 	// Idle is the time since a client last used something built on it.
@@ -116,7 +124,7 @@ func (c *Cache) Evict(name string, deleted bool, now Instant) Eviction {
 
 	eviction := Eviction{Idle: time.Duration(now.mono - sub.usedAt.Load())}
 	if sub.notes != nil {
-		eviction.Copies, eviction.Related = slices.Clone(sub.notes.copies), slices.Clone(sub.notes.related)
+		eviction.Recipes, eviction.Related = slices.Clone(sub.notes.recipes), slices.Clone(sub.notes.related)
 	}
 	return eviction
 }
@@ -195,9 +203,9 @@ func (c *Cache) annotate(sub *subject, change func(*notes)) {
 	c.used.Add(sub.notes.cost() - before)
 }
 
-// appendLatest moves or adds item to the end of a list of at most limit.
-func appendLatest[T comparable](list []T, item T, limit int) []T {
-	list = slices.DeleteFunc(list, func(other T) bool { return other == item })
+// appendLatest adds item to the end of a list of at most limit, in place of any that it replaces.
+func appendLatest[T any](list []T, item T, limit int, replaces func(T) bool) []T {
+	list = slices.DeleteFunc(list, replaces)
 	if len(list) == limit {
 		list = slices.Delete(list, 0, 1)
 	}

@@ -17,8 +17,8 @@ type Validity struct {
 	// sent is when the oldest fetch that relies on notifications was sent.
 	sent Instant
 	void bool
-	// doomed is set if it was fetched while a deletion was settling.
-	doomed bool
+	// maybeDeleted is set if it was fetched so soon after a deletion that the source may have lagged.
+	maybeDeleted bool
 }
 
 // NewValidity returns an empty Validity with room to include parts values.
@@ -31,7 +31,7 @@ func (v *Validity) Include(part *Validity) {
 	v.dependencies = append(v.dependencies, part.dependencies...)
 	v.expires = Earliest(v.expires, part.expires)
 	v.sent = Earliest(v.sent, part.sent)
-	v.void, v.doomed = v.void || part.void, v.doomed || part.doomed
+	v.void, v.maybeDeleted = v.void || part.void, v.maybeDeleted || part.maybeDeleted
 }
 
 // ExpireBy makes v end at the latest at the given moment.
@@ -83,7 +83,7 @@ func (c *Cache) Staleness(v *Validity, fetched, now Instant) (stale time.Duratio
 	if !v.sent.IsZero() && !c.options.Local {
 		stale = max(stale, now.Since(c.vouchedUntil(v.sent)))
 	}
-	ok = !v.void && !v.doomed
+	ok = !v.void && !v.maybeDeleted
 	for _, d := range v.dependencies {
 		shard, _ := c.subjectShard(d.subject.name)
 		shard.mu.Lock()
@@ -152,7 +152,7 @@ func (w *Watch) depend(name string) (lastEvicted int64) {
 	w.dependencies = append(w.dependencies, d)
 	lastEvicted = w.cache.recent.last(hash)
 	w.expireIfSettling(lastEvicted)
-	w.doomed = w.doomed || w.settle > 0 && time.Duration(w.Sent.mono-w.cache.deletions.last(hash)) < w.settle
+	w.maybeDeleted = w.maybeDeleted || w.settle > 0 && time.Duration(w.Sent.mono-w.cache.deletions.last(hash)) < w.settle
 	return lastEvicted
 }
 
@@ -163,16 +163,18 @@ func (w *Watch) expireIfSettling(notified int64) {
 	}
 }
 
-// Remember has evictions of the watched subjects report key as a copy.
-func (w *Watch) Remember(key Key) {
+// Remember has evictions of the watched subjects report recipe.
+func (w *Watch) Remember(recipe Recipe) {
+	sameKey := func(other Recipe) bool { return other.Key() == recipe.Key() }
 	for _, d := range w.dependencies {
-		w.cache.annotate(d.subject, func(n *notes) { n.copies = appendLatest(n.copies, key, maxCopies) })
+		w.cache.annotate(d.subject, func(n *notes) { n.recipes = appendLatest(n.recipes, recipe, maxRecipes, sameKey) })
 	}
 }
 
 // Relate has evictions of the fetch's first subject report name as related.
 func (w *Watch) Relate(name string) {
-	w.cache.annotate(w.dependencies[0].subject, func(n *notes) { n.related = appendLatest(n.related, name, maxRelated) })
+	sameName := func(other string) bool { return other == name }
+	w.cache.annotate(w.dependencies[0].subject, func(n *notes) { n.related = appendLatest(n.related, name, maxRelated, sameName) })
 }
 
 // Close ends the watch. Entries stored with its Validity go on hearing of changes.

@@ -224,18 +224,35 @@ func TestWithTheBrokerDownItStaysReadyAndRight(t *testing.T) {
 	p.Get(p.AdminURL + "/metrics").Says("portico_lease 0")
 }
 
+// awaitSettled returns once the last change to path, or else the start-up, has
+// settled. Until then a copy of path is kept only for the rest of that time.
+func awaitSettled(t *testing.T, origin *scene.Origin, p *scene.Portico, path string) {
+	t.Helper()
+	origin.JSON(path, `"settling"`)
+	p.Get(path).Is(200)
+	origin.JSON(path, `"settled"`)
+	// If the first answer came after the settling, it is kept for good.
+	started := time.Now()
+	poll.Eventually(t, "the change has settled", func() bool { return p.Get(path).Body == `"settled"` || time.Since(started) > testSettle })
+}
+
+const testSettle = 300 * time.Millisecond
+
 func TestARequestAfterSettlingDoesNotShareASlowFetchFromBefore(t *testing.T) {
 	t.Parallel()
-	const settle = 300 * time.Millisecond
-	origin, p := stage(t, apiConfig(fmt.Sprint("notified: true, ", patient, ", settle: ", settle), item))
-	time.Sleep(settle) // start-up settles too
+	origin, p := stage(t, apiConfig(fmt.Sprint("notified: true, ", patient, ", settle: ", testSettle), item))
+	awaitSettled(t, origin, p, "/p/0")
 	// Only the answer reveals that the event concerns it.
-	origin.JSON("/p/1", `"lagging"`, `Cache-Groups: "/prices/1"`)
+	origin.JSON("/p/1", `"lagging"`, `Cache-Groups: "/p/2"`)
 	hold := origin.Hold("/p/1")
-	p.Notify("update", origin.URL+"/prices/1")
+	notified := time.Now()
+	p.Notify("update", origin.URL+"/p/2")
 	first := p.Begin("/p/1")
 	hold.Await()
-	time.Sleep(settle)
+	if time.Since(notified) >= testSettle {
+		t.Skip("the machine is too busy to fetch while the change settles")
+	}
+	awaitSettled(t, origin, p, "/p/2")
 
 	origin.JSON("/p/1", `"new"`)
 	second := p.Begin("/p/1")
@@ -247,18 +264,21 @@ func TestARequestAfterSettlingDoesNotShareASlowFetchFromBefore(t *testing.T) {
 
 func TestWhatALaggingServiceShowedAfterItsDeletionIsNotServedStale(t *testing.T) {
 	t.Parallel()
-	const settle = 300 * time.Millisecond
 	for event, status := range map[string]int{"delete": 502, "update": 200} {
-		origin, p := stage(t, apiConfig(fmt.Sprint("notified: true, stale_if_error: 1h, ", patient, ", settle: ", settle), item))
+		origin, p := stage(t, apiConfig(fmt.Sprint("notified: true, stale_if_error: 1h, ", patient, ", settle: ", testSettle), item))
 		origin.JSON("/p/1", `"lagging"`)
+		notified := time.Now()
 		p.Notify(event, origin.URL+"/p/1")
-		notifiedBy := time.Now()
 		p.Get("/p/1").Shows(`"lagging"`)
-		if time.Since(notifiedBy) > settle/2 {
+		if time.Since(notified) >= testSettle {
 			t.Skip("the machine is too busy to fetch while the change settles")
 		}
 		origin.Status("/p/1", 500)
-		time.Sleep(settle)
-		p.Get("/p/1").Is(status)
+		var answer scene.Answer
+		poll.Eventually(t, "the lagging copy expires", func() bool {
+			answer = p.Get("/p/1")
+			return !answer.Hit()
+		})
+		answer.Is(status)
 	}
 }

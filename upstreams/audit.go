@@ -61,6 +61,8 @@ func (f *findings) record(t Target, missed bool) {
 	}
 }
 
+func (u *Upstream) audited() bool { return u.Notified && u.Audit > 0 }
+
 // audit checks one kept document of each notified upstream at each of its intervals.
 func audit(ctx context.Context, current func() *Set) {
 	type progress struct {
@@ -77,13 +79,13 @@ func audit(ctx context.Context, current func() *Set) {
 				rounds[u.Name] = &progress{last: started}
 			}
 			round := rounds[u.Name]
-			if !u.Notified || u.Audit == 0 || time.Since(round.last) < u.Audit {
+			if !u.audited() || time.Since(round.last) < u.Audit {
 				continue
 			}
 			round.last = time.Now()
 			now := cache.Now()
 			d, ok := cache.Next(s.cache, &round.cursor, func(d *Document) bool {
-				return d.auditable && d.Key().Space == u.space && now.Since(d.Sent) >= u.Audit && s.cache.Fresh(&d.Entry, now)
+				return d.recipe != nil && d.Key().Space == u.space && now.Since(d.Sent) >= u.Audit && s.cache.Fresh(&d.Entry, now)
 			})
 			if ok {
 				checks.Go(func() { s.check(ctx, d) })
@@ -95,7 +97,7 @@ func audit(ctx context.Context, current func() *Set) {
 // check compares a kept document with its upstream. A difference counts only if
 // no notification follows in the time that one may take.
 func (s *Set) check(ctx context.Context, kept *Document) {
-	req, _ := s.publicRequest(kept.Key())
+	req, _ := s.restore(kept.recipe)
 	latest, _, failure := s.get(ctx, req, kept, req.Path)
 	if failure != nil {
 		return

@@ -45,11 +45,11 @@ func (s *Set) FetchBatch(ctx context.Context, caller Caller, batch *Batch, eleme
 		if i == 0 {
 			signature = s.signature(batch, element.Target)
 		}
-		req := request{element.Target, caller.variant(element.Target.Upstream)}
+		req := caller.request(Read{Target: element.Target})
 		// The ids differ from call to call, so the breaker knows a batch by its path.
 		p := &Pending{set: s, req: req, key: req.cacheKey(), now: now, suspect: req.path()}
 		p.key.Name += signature
-		p.kin = cache.Key{Space: p.key.Space, Name: p.suspect + req.key + signature}
+		p.policyKey = cache.Key{Space: p.key.Space, Name: p.suspect + req.key + signature}
 		p.run = func(fill *cache.Fill[outcome]) {
 			s.fillBatch(ctx, batch, []claim{{id: element.ID, pending: p, fill: fill}}, locate)
 		}
@@ -97,13 +97,13 @@ func (s *Set) fillBatch(ctx context.Context, batch *Batch, claims []claim, locat
 		defer claims[i].watch.Close()
 	}
 	for len(claims) > 0 {
-		claims = s.settle(ctx, batch, claims, locate)
+		claims = s.lookUp(ctx, batch, claims, locate)
 	}
 }
 
-// settle makes one call and finishes the claims that it answers. It returns
+// lookUp makes one call and finishes the claims that it answers. It returns
 // the others if the upstream cut its answer into pages, always fewer than it took.
-func (s *Set) settle(ctx context.Context, batch *Batch, claims []claim, locate func([]string) (Target, error)) (rest []claim) {
+func (s *Set) lookUp(ctx context.Context, batch *Batch, claims []claim, locate func([]string) (Target, error)) (rest []claim) {
 	ids := make([]string, len(claims))
 	for i, c := range claims {
 		ids[i] = c.id
@@ -151,7 +151,7 @@ func (s *Set) settle(ctx context.Context, batch *Batch, claims []claim, locate f
 		for _, subject := range subjects {
 			c.watch.Add(subject)
 		}
-		s.seal(d, c.pending.req, c.pending.key, c.watch, initialAge(r.header), c.fill.Superseded())
+		s.store(d, c.pending.req, c.pending.key, c.watch, initialAge(r.header), c.fill.Superseded())
 		c.fill.Finish(fetched(d, c.watch))
 	}
 	return rest

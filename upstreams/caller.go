@@ -4,12 +4,8 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"fmt"
-	"net/http"
-	"strings"
 
 	"golang.org/x/net/http/httpguts"
-
-	"github.com/portico-bff/portico/cache"
 )
 
 // Caller is whom documents are fetched for. Its zero value sends no headers.
@@ -74,13 +70,16 @@ func (c Caller) variant(u *Upstream) variant {
 	return c.variants[u.Index]
 }
 
-// Name is unique, within its upstream, to a target as this caller sees it.
+// Name is unique, within its upstream, to a read as this caller sees it.
 func (c Caller) Name(read Read) string {
-	t := read.Target
-	if t.Upstream.Varies == 0 && t.Owner == "" {
-		return t.Path
+	if read.Upstream.Varies == 0 && read.Owner == "" {
+		return read.Path
 	}
-	return request{t, c.variant(t.Upstream)}.name()
+	return c.request(read).name()
+}
+
+func (c Caller) request(read Read) request {
+	return request{Read: read, variant: c.variant(read.Upstream)}
 }
 
 // Personal reports whether a credential or a claim goes into the fetch of t.
@@ -90,51 +89,3 @@ func (c Caller) Personal(t Target) bool {
 
 // SendsCredential reports whether u receives a credential of the caller's.
 func (c Caller) SendsCredential(u *Upstream) bool { return u.Varies != 0 && c.variant(u).credential }
-
-// request is a target and what its upstream is told about the caller.
-type request struct {
-	Target
-	variant
-}
-
-func (r request) name() string {
-	if r.Owner != "" {
-		return r.Path + r.key + "\x02" + r.Owner
-	}
-	return r.Path + r.key
-}
-
-func (r request) cacheKey() cache.Key { return cache.Key{Space: r.Upstream.space, Name: r.name()} }
-
-func (r request) personal() bool { return r.credential || r.Owner != "" }
-
-// publicRequest rebuilds a request that was not personal from its key, which
-// then holds the values in the clear.
-func (s *Set) publicRequest(key cache.Key) (request, bool) {
-	for _, u := range s.upstreams {
-		if u.space == key.Space {
-			parts := strings.Split(key.Name, "\x00")
-			return request{Target{Upstream: u, Path: parts[0]}, variant{values: parts[1:], key: key.Name[len(parts[0]):]}}, true
-		}
-	}
-	return request{}, false
-}
-
-// anonymous is the request of a caller who sends no headers.
-func anonymous(t Target) request {
-	return request{t, variant{key: strings.Repeat("\x00", len(t.Upstream.Forward))}}
-}
-
-func (r request) header() http.Header {
-	header := http.Header{"Accept": acceptJSON}
-	for i, value := range r.values {
-		if value != "" {
-			header[r.Upstream.Forward[i]] = r.values[i : i+1 : i+1]
-		}
-	}
-	return header
-}
-
-// HAL comes first: some services leave links out of plain JSON. JSON:API
-// services insist on their own type.
-var acceptJSON = []string{"application/hal+json, application/vnd.api+json, application/ld+json, application/json, */*;q=0.1"}

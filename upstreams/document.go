@@ -41,8 +41,8 @@ type Document struct {
 	Unshareable bool
 
 	rules rules
-	// auditable is set if its key is enough to fetch it again.
-	auditable bool
+	// recipe is nil unless refresh or the audit may fetch it again.
+	recipe *recipe
 }
 
 // Content is the part of a Document that a 304 leaves as it is.
@@ -66,7 +66,11 @@ func (c *Content) Link(relation string) string { return uri.Link(c.links, relati
 func (d *Document) ETag() string { return d.rules.etag }
 
 func (d *Document) size() int {
-	return documentOverhead + len(d.Body) + len(d.Location) + len(d.rules.etag) + len(strings.Join(d.links, "")) + 48*len(d.rules.groups)
+	size := documentOverhead + len(d.Body) + len(d.Location) + len(d.rules.etag) + len(strings.Join(d.links, "")) + 48*len(d.rules.groups)
+	if d.recipe != nil {
+		size += d.recipe.Size()
+	}
+	return size
 }
 
 // content reads a reply that is not a 304.
@@ -111,9 +115,9 @@ func checkJSON(body []byte) (problem string) {
 	return ""
 }
 
-// seal applies the rules to a document that was fetched under watch, and stores
+// store applies the rules to a document that was fetched under watch, and keeps
 // it unless a later fetch has taken over.
-func (s *Set) seal(d *Document, req request, key cache.Key, watch *cache.Watch, age time.Duration, superseded bool) {
+func (s *Set) store(d *Document, req request, key cache.Key, watch *cache.Watch, age time.Duration, superseded bool) {
 	u := req.Upstream
 	for _, group := range d.rules.groups[:min(len(d.rules.groups), maxGroups)] {
 		watch.Relate(u.groupSubject(group))

@@ -22,8 +22,8 @@ func fetched(d *Document, watch *cache.Watch) outcome {
 	return outcome{document: d, overtaken: watch.Overtaken, settled: watch.Settled}
 }
 
-// doubtful reports whether a request that started at now should not have joined.
-func (o outcome) doubtful(now cache.Instant) bool {
+// outdatedFor reports whether the answer may be too old for a request that joined at now.
+func (o outcome) outdatedFor(now cache.Instant) bool {
 	return o.overtaken || !o.settled.IsZero() && now.Since(o.settled) >= 0
 }
 
@@ -47,8 +47,8 @@ type Pending struct {
 	result Result
 	// suspect is the URL that the breaker knows the fetch by.
 	suspect string
-	// kin is equal for fetches whose answers probably have the same rules.
-	kin cache.Key
+	// policyKey groups fetches that probably get the same Cache-Control.
+	policyKey cache.Key
 	// fill is nil if the result was known at once.
 	fill *cache.Fill[outcome]
 	led  bool
@@ -59,9 +59,9 @@ type Pending struct {
 // Fetch makes a read for a request that started at now, from the cache if it can.
 // It does not block. ctx lends its values to the call, but not its deadline.
 func (s *Set) Fetch(ctx context.Context, caller Caller, read Read, now cache.Instant) *Pending {
-	req := request{read.Target, caller.variant(read.Upstream)}
+	req := caller.request(read)
 	p := &Pending{set: s, req: req, key: req.cacheKey(), now: now, suspect: req.Path}
-	p.kin = p.key
+	p.policyKey = p.key
 	p.run = func(fill *cache.Fill[outcome]) { s.fill(context.WithoutCancel(ctx), req, p.key, fill, true) }
 	if p.join() {
 		go p.run(p.fill)
@@ -76,10 +76,10 @@ func (s *Set) Fetch(ctx context.Context, caller Caller, read Read, now cache.Ins
 func (p *Pending) join() bool {
 	switch {
 	case p.findFresh():
-	case p.req.Upstream.resting(p.suspect):
-		p.result = p.failed(p.req.Upstream.trippedFailure())
-	case p.set.unshared.has(p.kin):
-		p.fill, p.led = p.set.fills.Alone(p.key), true
+	case p.req.Upstream.breakerOpen(p.suspect):
+		p.result = p.failed(p.req.Upstream.breakerFailure())
+	case p.set.unshared.has(p.policyKey):
+		p.fill, p.led = p.set.fills.Unshared(p.key), true
 	default:
 		p.fill, p.led = p.set.fills.Join(p.key, p.now, p.findFresh)
 	}
@@ -97,10 +97,10 @@ func (p *Pending) findFresh() bool {
 }
 
 // Ready returns the result if it needs no waiting. An optional part does not
-// wait for the trial call of a tripped upstream, which may well hang.
+// wait for the trial call of an open breaker, which may well hang.
 func (p *Pending) Ready(optional bool) (Result, bool) {
-	if p.fill != nil && optional && p.req.Upstream.bars(p.suspect) {
-		return p.failed(p.req.Upstream.trippedFailure()), true
+	if p.fill != nil && optional && p.req.Upstream.breakerBlocks(p.suspect) {
+		return p.failed(p.req.Upstream.breakerFailure()), true
 	}
 	return p.result, p.fill == nil
 }
@@ -117,14 +117,14 @@ func (p *Pending) Wait(ctx context.Context) Result {
 			return p.asked(p.failed(p.req.Upstream.late()))
 		}
 		o := p.fill.Value()
-		p.set.unshared.set(p.kin, o.document != nil && o.document.Unshareable)
+		p.set.unshared.set(p.policyKey, o.document != nil && o.document.Unshareable)
 		switch {
 		case o.failure != nil:
 			return p.asked(p.failed(o.failure))
 		case !p.led && o.document.Unshareable:
 			// It was fetched for someone else, and may be theirs alone.
-			p.fill, p.led = p.set.fills.Alone(p.key), true
-		case !p.led && o.doubtful(p.now) && !rejoined:
+			p.fill, p.led = p.set.fills.Unshared(p.key), true
+		case !p.led && o.outdatedFor(p.now) && !rejoined:
 			// Whatever is joined now was sent after this request started.
 			p.fill = nil
 			p.join()
@@ -197,10 +197,12 @@ func (s *Set) fill(ctx context.Context, req request, key cache.Key, fill *cache.
 		fill.Finish(outcome{failure: failure})
 		return
 	}
-	d.auditable = u.Notified && !req.personal()
-	s.seal(d, req, key, watch, initialAge(r.header), fill.Superseded())
-	if u.Refresh && !req.personal() && !d.Unshareable {
-		watch.Remember(key)
+	if !req.personal() && (u.Refresh || u.audited()) {
+		d.recipe = &recipe{req, key}
+	}
+	s.store(d, req, key, watch, initialAge(r.header), fill.Superseded())
+	if u.Refresh && d.recipe != nil && !d.Unshareable {
+		watch.Remember(d.recipe)
 	}
 	fill.Finish(fetched(d, watch))
 }

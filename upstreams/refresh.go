@@ -26,27 +26,32 @@ const (
 // fit is left for the next request to fetch.
 type refreshQueue struct {
 	mu   sync.Mutex
-	due  map[cache.Key]time.Time
+	due  map[cache.Key]queued
 	wake chan struct{}
+}
+
+type queued struct {
+	recipe *recipe
+	at     time.Time
 }
 
 func (q *refreshQueue) addUsed(eviction cache.Eviction) {
 	if eviction.Idle < refreshIfUsed {
-		for _, key := range eviction.Copies {
-			q.add(key, refreshDebounce)
+		for _, r := range eviction.Recipes {
+			q.add(r.(*recipe), refreshDebounce)
 		}
 	}
 }
 
-func (q *refreshQueue) add(key cache.Key, after time.Duration) {
+func (q *refreshQueue) add(r *recipe, after time.Duration) {
 	at := time.Now().Add(after)
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	if q.due == nil {
-		q.due = map[cache.Key]time.Time{}
+		q.due = map[cache.Key]queued{}
 	}
-	if queued, ok := q.due[key]; ok && at.Before(queued) || !ok && len(q.due) < maxRefreshQueue {
-		q.due[key] = at
+	if old, ok := q.due[r.cacheKey]; ok && at.Before(old.at) || !ok && len(q.due) < maxRefreshQueue {
+		q.due[r.cacheKey] = queued{r, at}
 	}
 	select {
 	case q.wake <- struct{}{}:
@@ -55,16 +60,16 @@ func (q *refreshQueue) add(key cache.Key, after time.Duration) {
 }
 
 // take removes what is due, and reports whether more is waiting.
-func (q *refreshQueue) take(now time.Time) (keys []cache.Key, more bool) {
+func (q *refreshQueue) take(now time.Time) (recipes []*recipe, more bool) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	for key, at := range q.due {
-		if !at.After(now) {
-			keys = append(keys, key)
+	for key, item := range q.due {
+		if !item.at.After(now) {
+			recipes = append(recipes, item.recipe)
 			delete(q.due, key)
 		}
 	}
-	return keys, len(q.due) > 0
+	return recipes, len(q.due) > 0
 }
 
 // Announce notes that a resource exists. An upstream with Preload fetches it.
@@ -75,7 +80,8 @@ func (s *Set) Announce(link string) (matched bool) {
 			rest += "?" + query
 		}
 		if target, err := u.Target(rest); err == nil && u.Preload {
-			s.refresh.add(anonymous(target).cacheKey(), refreshDebounce)
+			req := anonymous(target)
+			s.refresh.add(&recipe{request: req, cacheKey: req.cacheKey()}, refreshDebounce)
 		}
 	}
 	return matched
@@ -104,26 +110,26 @@ func Maintain(ctx context.Context, current func() *Set) {
 		if !sleep(ctx, refreshDebounce) {
 			return
 		}
-		var keys []cache.Key
-		keys, more = queue.take(time.Now())
-		for _, key := range keys {
+		var recipes []*recipe
+		recipes, more = queue.take(time.Now())
+		for _, r := range recipes {
 			workers.Go(func() error {
-				current().refreshOne(ctx, key)
+				current().refreshOne(ctx, r)
 				return nil
 			})
 		}
 	}
 }
 
-func (s *Set) refreshOne(ctx context.Context, key cache.Key) {
-	req, ok := s.publicRequest(key)
+func (s *Set) refreshOne(ctx context.Context, r *recipe) {
+	req, ok := s.restore(r)
 	if !ok || ctx.Err() != nil {
 		return
 	}
-	u := req.Upstream
+	u, key := req.Upstream, r.cacheKey
 	// Clients come first: background work leaves them half the slots.
 	if u.active.Load() > int64(u.Concurrency/2) {
-		s.refresh.add(key, 10*refreshDebounce)
+		s.refresh.add(r, 10*refreshDebounce)
 		return
 	}
 	var d *Document
@@ -141,7 +147,7 @@ func (s *Set) refreshOne(ctx context.Context, key cache.Key) {
 	}
 	// A copy fetched while the change was settling expires when that ends.
 	if d != nil && d.Unkept == "" && d.Born.IsZero() && d.Validity.Expires().Since(d.Sent) < u.MaxAge {
-		s.refresh.add(key, d.Validity.Expires().Since(cache.Now()))
+		s.refresh.add(r, d.Validity.Expires().Since(cache.Now()))
 	}
 }
 

@@ -19,11 +19,11 @@ type Set struct {
 	upstreams []*Upstream
 	prefixes  []prefix
 	forwarded []Forwarded
-	*lasting
+	*persistent
 }
 
-// lasting is the state that outlives a reload.
-type lasting struct {
+// persistent is the state that outlives a reload.
+type persistent struct {
 	fills    *cache.Fills[outcome]
 	inFlight atomic.Int64
 	refresh  refreshQueue
@@ -41,7 +41,7 @@ type Upstream struct {
 
 	// host starts the names of its subjects; base is its escaped base path.
 	origin, host, base string
-	*line
+	*client
 }
 
 // Forwarded is a client header that some upstream receives.
@@ -58,9 +58,9 @@ const MaxForwarded = 64
 func NewSet(options SetOptions, previous *Set) (*Set, error) {
 	s := &Set{options: options, cache: options.Cache}
 	if previous != nil {
-		s.lasting = previous.lasting
+		s.persistent = previous.persistent
 	} else {
-		s.lasting = &lasting{fills: cache.NewFills[outcome](options.Cache)}
+		s.persistent = &persistent{fills: cache.NewFills[outcome](options.Cache)}
 		s.refresh.wake = make(chan struct{}, 1)
 	}
 	for i, o := range options.Upstreams {
@@ -69,9 +69,9 @@ func NewSet(options SetOptions, previous *Set) (*Set, error) {
 			origin: o.URL.Scheme + "://" + o.URL.Host, host: uri.Host(o.URL), base: o.URL.EscapedPath(),
 		}
 		if old := previous.Named(o.Name); old != nil && old.Fingerprint == o.Fingerprint {
-			u.line = old.line
+			u.client = old.client
 		} else {
-			u.line = newLine(o, options.Logger)
+			u.client = newClient(o, options.Logger)
 		}
 		for _, name := range o.Forward {
 			u.Varies |= s.forward(name, slices.Contains(o.Credentials, name))
@@ -117,8 +117,8 @@ func (s *Set) Named(name string) *Upstream {
 // Close drops the idle connections that next, which may be nil, did not take over.
 func (s *Set) Close(next *Set) {
 	for _, u := range s.upstreams {
-		if heir := next.Named(u.Name); heir == nil || heir.line != u.line {
-			u.transport.CloseIdleConnections()
+		if heir := next.Named(u.Name); heir == nil || heir.client != u.client {
+			u.close()
 		}
 	}
 }

@@ -21,8 +21,8 @@ func (u *unshared) has(key cache.Key) bool {
 	return slot.Load() == hash
 }
 
-func (u *unshared) set(key cache.Key, alone bool) {
-	if slot, hash := u.slot(key); alone {
+func (u *unshared) set(key cache.Key, unshareable bool) {
+	if slot, hash := u.slot(key); unshareable {
 		slot.Store(hash)
 	} else if slot.Load() == hash {
 		slot.Store(0)

@@ -1,0 +1,66 @@
+package upstreams
+
+import (
+	"net/http"
+	"strings"
+
+	"github.com/portico-bff/portico/cache"
+)
+
+// request is a read and what its upstream is told about the caller.
+type request struct {
+	Read
+	variant
+}
+
+func (r request) name() string {
+	if r.Owner != "" {
+		return r.Path + r.key + "\x02" + r.Owner
+	}
+	return r.Path + r.key
+}
+
+func (r request) cacheKey() cache.Key { return cache.Key{Space: r.Upstream.space, Name: r.name()} }
+
+func (r request) personal() bool { return r.credential || r.Owner != "" }
+
+// anonymous is the request of a caller who sends no headers.
+func anonymous(t Target) request {
+	return request{Read: Read{Target: t}, variant: variant{key: strings.Repeat("\x00", len(t.Upstream.Forward))}}
+}
+
+func (r request) header() http.Header {
+	header := http.Header{"Accept": acceptJSON}
+	for i, value := range r.values {
+		if value != "" {
+			header[r.Upstream.Forward[i]] = r.values[i : i+1 : i+1]
+		}
+	}
+	return header
+}
+
+// HAL comes first: some services leave links out of plain JSON. JSON:API
+// services insist on their own type.
+var acceptJSON = []string{"application/hal+json, application/vnd.api+json, application/ld+json, application/json, */*;q=0.1"}
+
+// recipe is a request that is stored with its document, so that refresh and the
+// audit can make it again. A personal request never becomes one.
+type recipe struct {
+	request  request
+	cacheKey cache.Key
+}
+
+const recipeOverhead = 208
+
+func (r *recipe) Key() cache.Key { return r.cacheKey }
+
+// Size counts the key once more for the path and header values that it spells.
+func (r *recipe) Size() int { return recipeOverhead + 2*len(r.cacheKey.Name) }
+
+// restore returns the recipe's request under this config, unless a reload has
+// changed or removed its upstream.
+func (s *Set) restore(r *recipe) (request, bool) {
+	req := r.request
+	req.Upstream = s.Named(req.Upstream.Name)
+	return req, req.Upstream != nil && req.Upstream.space == r.cacheKey.Space
+}
