@@ -14,13 +14,16 @@ import (
 	"strings"
 	"time"
 
-	"github.com/cenkalti/backoff/v7"
-	"github.com/portico-bff/portico/internal/webhook"
 	"github.com/tidwall/gjson"
+
+	"github.com/portico-bff/portico/internal/pause"
+	"github.com/portico-bff/portico/internal/webhook"
 )
 
 // eventsPerRequest keeps a request to a façade near a megabyte at worst.
 const eventsPerRequest = 100
+
+var retries = pause.Backoff{First: 20 * time.Millisecond, Longest: time.Second}
 
 // HTTPOptions says where an HTTP publisher sends events.
 type HTTPOptions struct {
@@ -93,24 +96,17 @@ func (h *httpEndpoint) post(ctx context.Context, to *url.URL, value any) error {
 	if err != nil {
 		return err
 	}
-	pauses := backoff.NewExponentialBackOff()
-	pauses.InitialInterval, pauses.MaxInterval = 20*time.Millisecond, time.Second
-	attempt := func() (struct{}, error) { return struct{}{}, h.attempt(ctx, to, body) }
-	_, err = backoff.Retry(ctx, attempt, backoff.WithBackOff(pauses), backoff.WithMaxElapsedTime(0))
-	var failure *backoff.RetryError
-	switch {
-	case !errors.As(err, &failure):
-		return err
-	case errors.Is(failure.Cause, backoff.ErrPermanent):
-		return fmt.Errorf("publish to %s: %w", to.Host, failure.LastErr)
+	err = retries.Retry(ctx, func() (bool, error) { return h.attempt(ctx, to, body) })
+	if err != nil {
+		return fmt.Errorf("publish to %s: %w", to.Host, err)
 	}
-	return fmt.Errorf("publish to %s: %w (%w)", to.Host, failure.LastErr, failure.Cause)
+	return nil
 }
 
-func (h *httpEndpoint) attempt(ctx context.Context, to *url.URL, body []byte) error {
+func (h *httpEndpoint) attempt(ctx context.Context, to *url.URL, body []byte) (again bool, err error) {
 	request, err := http.NewRequestWithContext(ctx, http.MethodPost, to.String(), bytes.NewReader(body))
 	if err != nil {
-		return backoff.Permanent(errors.Unwrap(err))
+		return false, errors.Unwrap(err)
 	}
 	request.Header.Set("Content-Type", "application/json")
 	if h.token != "" {
@@ -118,16 +114,13 @@ func (h *httpEndpoint) attempt(ctx context.Context, to *url.URL, body []byte) er
 	}
 	response, err := h.transport.RoundTrip(request)
 	if err != nil {
-		if errors.As(err, new(*tls.CertificateVerificationError)) {
-			return backoff.Permanent(err)
-		}
-		return err
+		return !errors.As(err, new(*tls.CertificateVerificationError)), err
 	}
 	defer response.Body.Close()
 	problem, _ := io.ReadAll(io.LimitReader(response.Body, 4<<10)) // the status decides; the body only explains
 	status := response.StatusCode
 	if status/100 == 2 {
-		return nil
+		return false, nil
 	}
 	err = fmt.Errorf("%d %s", status, http.StatusText(status))
 	if detail := gjson.GetBytes(problem, "detail").Str; detail != "" {
@@ -135,11 +128,11 @@ func (h *httpEndpoint) attempt(ctx context.Context, to *url.URL, body []byte) er
 	}
 	switch {
 	case status >= 500, status == http.StatusTooManyRequests, status == http.StatusRequestTimeout:
-		return err
+		return true, err
 	case status == http.StatusBadRequest:
 		err = fmt.Errorf("%w: %w", ErrInvalid, err)
 	}
-	return backoff.Permanent(err)
+	return false, err
 }
 
 func (h *httpEndpoint) close() { h.transport.CloseIdleConnections() }
