@@ -29,6 +29,10 @@ type call struct {
 	timeout time.Duration
 	// suspect is the URL that the breaker blames for a failure; "" for the target's Path.
 	suspect string
+	// write is set if it changes something.
+	write bool
+	// takesCallerCredential is set if a write forwards a credential that its upstream's reads do not.
+	takesCallerCredential bool
 }
 
 // reply is a whole response, or a failure.
@@ -39,6 +43,8 @@ type reply struct {
 	failure *Failure
 	// sends counts the attempts that may have reached the upstream.
 	sends int
+	// excerpt is the start of the body of an error, for operators.
+	excerpt string
 }
 
 type requestIDKey struct{}
@@ -78,6 +84,8 @@ func (s *Set) do(ctx context.Context, c call) *reply {
 	if r.sends = int(sends.Load()); r.failure != nil && r.sends > 0 {
 		r.failure.Unsent = false
 	}
+
+	s.judgeUnauthorized(&c, r)
 
 	took := time.Since(started)
 	u.release(admitted, r, took)
@@ -152,7 +160,7 @@ func (s *Set) attempt(ctx context.Context, c *call) *reply {
 	}
 	request.Header, request.Host = c.header, cmp.Or(u.Headers["Host"], request.Host)
 
-	response, err := u.transport.RoundTrip(request)
+	response, err := u.transport.roundTrip(request, c.write)
 	if err != nil {
 		return &reply{failure: u.broken(ctx, err)}
 	}
@@ -161,7 +169,11 @@ func (s *Set) attempt(ctx context.Context, c *call) *reply {
 	if failure != nil {
 		return &reply{failure: failure}
 	}
-	return &reply{status: response.StatusCode, header: response.Header, body: content}
+	r := &reply{status: response.StatusCode, header: response.Header, body: content}
+	if r.status >= 400 && r.status != http.StatusNotFound {
+		r.excerpt = c.excerpt(content)
+	}
+	return r
 }
 
 // read takes the decompressed body, counting its buffer as bytes in flight.

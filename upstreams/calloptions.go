@@ -18,4 +18,6 @@ type CallOptions struct {
 	BreakerFailures int
 	BreakerPause    time.Duration
 	TLS             *tls.Config
+	// OwnCredentials names the headers by which Portico proves who it is.
+	OwnCredentials []string
 }

@@ -4,8 +4,6 @@ import (
 	"context"
 	"log/slog"
 	"math"
-	"net"
-	"net/http"
 	"sync/atomic"
 	"time"
 
@@ -20,7 +18,7 @@ import (
 // and outlives a reload that leaves the upstream unchanged.
 type client struct {
 	space     cache.Space
-	transport *http.Transport
+	transport *connections
 	policies  policies
 	breaker   circuitbreaker.CircuitBreaker[struct{}]
 	// tripped is set while the breaker is not closed. Its own state takes a lock to read.
@@ -33,28 +31,21 @@ type client struct {
 	latency, succeededAt atomic.Int64
 	successes, failures  atomic.Uint64
 
-	logLimit rate.Sometimes
+	outcomes outcomeLog
+
+	logLimit, unauthorizedLogLimit rate.Sometimes
 }
 
 func newClient(o Options, logger *slog.Logger) *client {
-	pingAfter := max(2*o.Timeout, time.Second)
 	c := &client{
-		space: cache.NewSpace(),
-		transport: &http.Transport{
-			DialContext:            (&net.Dialer{Timeout: 10 * time.Second}).DialContext,
-			TLSClientConfig:        o.TLS.Clone(),
-			TLSHandshakeTimeout:    10 * time.Second,
-			ForceAttemptHTTP2:      true,
-			MaxIdleConnsPerHost:    2 * o.Concurrency,
-			IdleConnTimeout:        90 * time.Second,
-			MaxResponseHeaderBytes: 256 << 10,
-			// A timeout closes an HTTP/1 connection, but a dead HTTP/2 one would go on taking calls.
-			HTTP2: &http.HTTP2Config{SendPingTimeout: pingAfter, PingTimeout: pingAfter},
-		},
-		policies: newPolicies(o),
-		suspects: suspects{counts: map[uint64]int{}, limit: o.BreakerFailures},
-		slots:    semaphore.NewWeighted(int64(o.Concurrency)),
-		logLimit: rate.Sometimes{First: 5, Interval: time.Second},
+		space:     cache.NewSpace(),
+		transport: newConnections(o.CallOptions),
+		policies:  newPolicies(o),
+		suspects:  suspects{counts: map[uint64]int{}, limit: o.BreakerFailures},
+		slots:     semaphore.NewWeighted(int64(o.Concurrency)),
+		logLimit:  rate.Sometimes{First: 5, Interval: time.Second},
+
+		unauthorizedLogLimit: rate.Sometimes{Interval: 10 * time.Minute},
 	}
 	if o.BreakerFailures > 0 {
 		c.breaker = circuitbreaker.NewBuilder[struct{}]().
@@ -165,7 +156,9 @@ type Health struct {
 	Active, Waiting int64
 	// Latency is a moving average of the successful calls.
 	Latency time.Duration
-	Tripped bool
+	// Tripped is set until a trial call succeeds, and Refusing only until one is due.
+	Tripped, Refusing bool
+	Outcomes          Outcomes
 	// Failures counts the calls that the breaker holds against it.
 	Failures uint64
 }
@@ -174,5 +167,9 @@ type Health struct {
 func (u *Upstream) Health() Health {
 	// The average starts at zero, so after n calls it has reached only this share of the truth.
 	reached := 1 - math.Pow(15.0/16, float64(max(u.successes.Load(), 1)))
-	return Health{u.active.Load(), u.waiting.Load(), time.Duration(float64(u.latency.Load()) / reached), u.tripped.Load(), u.failures.Load()}
+	tripped := u.tripped.Load()
+	return Health{
+		Active: u.active.Load(), Waiting: u.waiting.Load(), Latency: time.Duration(float64(u.latency.Load()) / reached),
+		Tripped: tripped, Refusing: tripped && u.breaker.RemainingDelay() > 0, Outcomes: u.outcomes.read(), Failures: u.failures.Load(),
+	}
 }

@@ -23,6 +23,8 @@ type Failure struct {
 	RetryAfter time.Duration
 	// Unsent is set when the request certainly never reached the upstream.
 	Unsent bool
+	// Excerpt is the start of the body that came with Status. Only explain shows it.
+	Excerpt string
 	// Cause is for logs only.
 	Cause error
 }
@@ -44,6 +46,8 @@ const (
 	Shed
 	// Tripped: the breaker is open.
 	Tripped
+	// Unauthorized: it refused Portico's own credential, or none could be had.
+	Unauthorized
 )
 
 func (f *Failure) Error() string {
@@ -57,6 +61,9 @@ func (f *Failure) Error() string {
 func (f *Failure) ForOperator() string {
 	if link, ok := errors.AsType[foreignLink](f.Cause); ok {
 		return "it links to " + link.address + ", which no upstream's url covers; add an upstream, or list it in aliases"
+	}
+	if f.Excerpt != "" {
+		return f.Detail + ": " + f.Excerpt
 	}
 	return f.Detail
 }
@@ -83,6 +90,13 @@ func (f *Failure) outage() bool {
 // AnsweredWith returns the failure of an upstream that answered status.
 func AnsweredWith(upstream string, status int) *Failure {
 	return &Failure{Upstream: upstream, Kind: Answered, Status: status, Detail: fmt.Sprintf("it answered %d %s", status, http.StatusText(status))}
+}
+
+// answerFailure returns the failure of a reply whose status is an error.
+func (u *Upstream) answerFailure(r *reply) *Failure {
+	failure := AnsweredWith(u.Name, r.status)
+	failure.Challenge, failure.RetryAfter, failure.Excerpt = r.header.Get("Www-Authenticate"), r.retryAfter(), r.excerpt
+	return failure
 }
 
 func (u *Upstream) unusable(detail string) *Failure {

@@ -1,6 +1,7 @@
 package upstreams
 
 import (
+	"net/http"
 	"sync"
 	"time"
 )
@@ -12,6 +13,18 @@ type Outcomes struct {
 	// Problem is why the call at FailedAt, the latest that failed, did so.
 	Problem               string
 	FailedAt, SucceededAt time.Time
+}
+
+// recordOutcome notes how a read or a write ended, once its answer has been checked.
+func (u *Upstream) recordOutcome(failure *Failure) {
+	switch {
+	case failure == nil:
+	case failure.Kind == Tripped:
+		return // it was not asked
+	case !failure.outage() && failure.Status/100 == 4 && failure.Status != http.StatusRequestTimeout:
+		failure = nil // the request was at fault
+	}
+	u.outcomes.note(failure)
 }
 
 // outcomeLog is safe for concurrent use.
@@ -29,7 +42,7 @@ func (l *outcomeLog) note(failure *Failure) {
 		return
 	}
 	l.latest.Failures++
-	l.latest.Problem, l.latest.FailedAt = failure.ForOperator(), time.Now()
+	l.latest.Problem, l.latest.FailedAt = failure.Detail, time.Now()
 }
 
 func (l *outcomeLog) read() Outcomes {

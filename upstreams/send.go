@@ -18,6 +18,8 @@ type Write struct {
 	Repeatable bool
 	// Timeout replaces the upstream's own, unless it is zero.
 	Timeout time.Duration
+	// TakesCallerCredential is set if it forwards a credential when the caller has one.
+	TakesCallerCredential bool
 }
 
 // Answer is whatever an upstream replied to a write.
@@ -33,6 +35,7 @@ type Answer struct {
 func (s *Set) Send(ctx context.Context, w Write) (Answer, *Failure) {
 	u := w.Target.Upstream
 	c := call{method: w.Method, target: w.Target, header: http.Header{"Accept": acceptJSON}, body: w.Body, policy: u.policies.once, timeout: w.Timeout}
+	c.write, c.takesCallerCredential = true, w.TakesCallerCredential
 	if w.Repeatable {
 		c.policy = u.policies.write
 	}
@@ -46,5 +49,10 @@ func (s *Set) Send(ctx context.Context, w Write) (Answer, *Failure) {
 	}
 
 	r := s.do(ctx, c)
+	if r.failure == nil && r.status >= 400 {
+		u.recordOutcome(u.answerFailure(r))
+	} else {
+		u.recordOutcome(r.failure)
+	}
 	return Answer{r.status, r.header, r.body, r.sends > 1}, r.failure
 }

@@ -1,5 +1,7 @@
 package config
 
+import "net/http"
+
 // Calls is the part of an upstream that says how it is called.
 type Calls struct {
 	Idempotent  bool       `yaml:"idempotency_keys" doc:"it honours Idempotency-Key, so a keyed POST or PATCH may be sent again"`
@@ -10,6 +12,9 @@ type Calls struct {
 	Hedge       Duration   `yaml:"hedge" doc:"send a GET a second time when it has taken this long"`
 	Breaker     Breaker    `yaml:"breaker" doc:"when to stop calling it"`
 	TLS         *ClientTLS `yaml:"tls" doc:"a private authority or a client certificate"`
+
+	// OwnCredentials names the headers by which Portico proves who it is.
+	OwnCredentials []string
 }
 
 // Breaker says when an upstream is left alone.
@@ -24,5 +29,10 @@ func (u *Upstream) checkCalls(k *checker) {
 	k.positive(u.Breaker.written, map[string]int64{"pause": int64(u.Breaker.Pause.Duration)})
 	if u.TLS.load(k); u.TLS != nil && u.URL.Scheme != "https" {
 		k.add(u.line("tls"), "tls has no effect on an http URL; write https:// in url")
+	}
+	for _, header := range u.Headers {
+		if looksLikeCredential(header.Name) {
+			u.OwnCredentials = append(u.OwnCredentials, http.CanonicalHeaderKey(header.Name))
+		}
 	}
 }
