@@ -14,6 +14,7 @@ import (
 	"github.com/portico-bff/portico/bus"
 	"github.com/portico-bff/portico/fixtures/apache"
 	"github.com/portico-bff/portico/fixtures/broker"
+	"github.com/portico-bff/portico/fixtures/poll"
 	"github.com/portico-bff/portico/fixtures/process"
 )
 
@@ -77,7 +78,7 @@ func (f *flood) start(ctx context.Context, replicas []client, total int64) {
 func (f *flood) reach(t *testing.T, n int64) {
 	t.Helper()
 	f.limit.Store(n + n/10)
-	eventually(t, fmt.Sprint(n, " events are acknowledged"), func() bool { return f.acknowledged.Load() >= n })
+	poll.Eventually(t, fmt.Sprint(n, " events are acknowledged"), func() bool { return f.acknowledged.Load() >= n })
 }
 
 func (h *hook) deliveries() (n int) {
@@ -114,7 +115,7 @@ func TestApacheKafkaLosesABroker(t *testing.T) {
 		t.Fatal(err)
 	}
 	f.reach(t, total)
-	eventually(t, "every event arrives", func() bool { return len(h.events()) == total })
+	poll.Eventually(t, "every event arrives", func() bool { return len(h.events()) == total })
 	checkOrder(t, h.events())
 }
 
@@ -145,7 +146,7 @@ func TestApacheKafkaLosesNoAcknowledgedEvent(t *testing.T) {
 	f.reach(t, 40_000)
 	a.Kill()
 	f.reach(t, 60_000)
-	eventually(t, "the survivor serves the steady subscriber", func() bool { return steady.deliveries() >= 60_000 && len(steady.events()) >= 60_000 })
+	poll.Eventually(t, "the survivor serves the steady subscriber", func() bool { return steady.deliveries() >= 60_000 && len(steady.events()) >= 60_000 })
 	f.reach(t, 70_000)
 
 	kafka.Kill()
@@ -172,7 +173,7 @@ func TestApacheKafkaLosesNoAcknowledgedEvent(t *testing.T) {
 	shop.expect(204, "POST /topics/items", fmt.Sprintf(`{"type":"update","url":%q,"timestamp":%d}`, item(1), total+1))
 
 	for _, h := range []*hook{steady, flaky} {
-		eventually(t, h.url+" has every event", func() bool { return h.deliveries() > total && len(h.events()) > total })
+		poll.Eventually(t, h.url+" has every event", func() bool { return h.deliveries() > total && len(h.events()) > total })
 		events := h.events()
 		for _, e := range events {
 			if e.T > total+1 {

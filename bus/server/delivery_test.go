@@ -17,6 +17,7 @@ import (
 	"github.com/portico-bff/portico/bus/server"
 	"github.com/portico-bff/portico/bus/server/registry"
 	"github.com/portico-bff/portico/fixtures/broker"
+	"github.com/portico-bff/portico/fixtures/poll"
 	"github.com/portico-bff/portico/internal/webhook"
 )
 
@@ -25,7 +26,7 @@ func TestBatchLeavesWhenFullOrLate(t *testing.T) {
 	root, h := w.startBus().root, w.newHook("a")
 	root.subscribe(h, `"topics":["items"],"max":3,"timeout":3600000`)
 	root.publish("items", 1, 2, 3, 4, 5, 6, 7)
-	eventually(t, "two batches are sent", func() bool { return root.subscriptions()[0].Events.Sent == 6 })
+	poll.Eventually(t, "two batches are sent", func() bool { return root.subscriptions()[0].Events.Sent == 6 })
 	equal(t, root.subscriptions()[0].Events.Queued, 1)
 
 	root.subscribe(h, `"topics":["items"],"max":3,"timeout":100`)
@@ -48,7 +49,7 @@ func TestOrderSurvivesFailuresAndATakeover(t *testing.T) {
 			h.setFault(refuse)
 		case 200:
 			h.setFault(nil)
-			eventually(t, "delivery resumes", func() bool { return len(h.events()) >= 150 })
+			poll.Eventually(t, "delivery resumes", func() bool { return len(h.events()) >= 150 })
 			if err := w.kafka.MoveLeaders(topic); err != nil {
 				t.Fatal(err)
 			}
@@ -57,7 +58,7 @@ func TestOrderSurvivesFailuresAndATakeover(t *testing.T) {
 		}
 		b.root.expect(204, "POST /topics/items", fmt.Sprintf(`{"type":"update","url":%q,"timestamp":%d}`, item(n%20), n))
 	}
-	eventually(t, "all arrive", func() bool { return len(h.events()) == count })
+	poll.Eventually(t, "all arrive", func() bool { return len(h.events()) == count })
 	checkOrder(t, h.events())
 }
 
@@ -123,7 +124,7 @@ func TestSubscriberIsToldOfLostEvents(t *testing.T) {
 			second := w.startBus()
 			h.awaitAttempts(len(h.awaitAttempts(0)) + 1)
 			h.setFault(nil)
-			eventually(t, "the gap is listed", func() bool { return second.root.subscriptions()[0].Events.Gaps == 1 })
+			poll.Eventually(t, "the gap is listed", func() bool { return second.root.subscriptions()[0].Events.Gaps == 1 })
 			second.stop()
 			w.startBus().root.publish("items", 1)
 			h.expectItems(1)
@@ -203,7 +204,7 @@ func (w *world) holdState() (eventsRead *atomic.Int64, release func()) {
 func TestReplicaCutOffFromTheStateStopsTrustingTokens(t *testing.T) {
 	w := newWorld(t, broker.Options{})
 	root := w.startBus(func(o *server.Options) { o.Timeout = time.Second }).root
-	eventually(t, "the bus is up", func() bool { status, _, _ := root.send("GET", "/pulse", ""); return status == 204 })
+	poll.Eventually(t, "the bus is up", func() bool { status, _, _ := root.send("GET", "/pulse", ""); return status == 204 })
 	shop := root.newClient("shop")
 	shop.publish("items", 1)
 	w.holdState()
@@ -213,7 +214,7 @@ func TestReplicaCutOffFromTheStateStopsTrustingTokens(t *testing.T) {
 	if err := producer.ProduceSync(t.Context(), revocation).FirstErr(); err != nil {
 		t.Fatal(err)
 	}
-	eventually(t, "the token is no longer taken", func() bool {
+	poll.Eventually(t, "the token is no longer taken", func() bool {
 		status, _, _ := shop.send("POST", "/topics/items", update(1))
 		return status == 503
 	})
@@ -225,7 +226,7 @@ func TestEventOutrunsItsSubscription(t *testing.T) {
 	root, h := w.startBus().root, w.newHook("a")
 	root.subscribe(h, `"topics":["items"],"timeout":0`)
 	root.publish("items", 1)
-	eventually(t, "the event is acknowledged", func() bool { return root.subscriptions()[0].Events.Sent == 1 })
+	poll.Eventually(t, "the event is acknowledged", func() bool { return root.subscriptions()[0].Events.Sent == 1 })
 	stored := w.dump(topic+".bus", "subscription/")
 	record := stored[slices.IndexFunc(stored, func(r *kgo.Record) bool { return strings.HasPrefix(string(r.Key), "subscription/") })]
 
@@ -243,12 +244,12 @@ func TestEventOutrunsItsSubscription(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
-	eventually(t, "the event is read", func() bool { return eventsRead.Load() == 2 })
+	poll.Eventually(t, "the event is read", func() bool { return eventsRead.Load() == 2 })
 
 	// 3. The change arrives.
 	release()
 	root.publish("items", 3)
-	eventually(t, "the last event arrives", func() bool { events := h.events(); return events[len(events)-1].URL == item(3) })
+	poll.Eventually(t, "the last event arrives", func() bool { events := h.events(); return events[len(events)-1].URL == item(3) })
 	h.expectItems(1, 2, 3)
 }
 

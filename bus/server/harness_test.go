@@ -19,6 +19,7 @@ import (
 	"github.com/portico-bff/portico/bus/cluster"
 	"github.com/portico-bff/portico/bus/server"
 	"github.com/portico-bff/portico/fixtures/broker"
+	"github.com/portico-bff/portico/fixtures/poll"
 	"github.com/portico-bff/portico/internal/webhook"
 )
 
@@ -34,15 +35,6 @@ func must[T any](value T, err error) T {
 		panic(err)
 	}
 	return value
-}
-
-func eventually(t *testing.T, what string, holds func() bool) {
-	t.Helper()
-	for deadline := time.Now().Add(patience); !holds(); time.Sleep(10 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatal("gave up waiting until " + what)
-		}
-	}
 }
 
 // world is a broker, and a web server on which subscribers can be set up.
@@ -227,7 +219,7 @@ func (h *hook) setFault(fault http.HandlerFunc) {
 
 func (h *hook) awaitAttempts(n int) (attempts []time.Time) {
 	h.t.Helper()
-	eventually(h.t, fmt.Sprint(h.url, " is called ", n, " times"), func() bool {
+	poll.Eventually(h.t, fmt.Sprint(h.url, " is called ", n, " times"), func() bool {
 		h.mu.Lock()
 		defer h.mu.Unlock()
 		attempts = slices.Clone(h.attempts)
@@ -262,7 +254,7 @@ func (h *hook) events() (events []bus.Event) {
 // expectItems waits for as many events as there are ids, and checks that they are those.
 func (h *hook) expectItems(ids ...any) {
 	h.t.Helper()
-	eventually(h.t, fmt.Sprint(h.url, " has ", ids), func() bool { return len(h.events()) >= len(ids) })
+	poll.Eventually(h.t, fmt.Sprint(h.url, " has ", ids), func() bool { return len(h.events()) >= len(ids) })
 	var got, want []string
 	for _, e := range h.events() {
 		got = append(got, e.URL)

@@ -21,6 +21,7 @@ import (
 	"github.com/portico-bff/portico/bus/cluster"
 	"github.com/portico-bff/portico/bus/server"
 	"github.com/portico-bff/portico/fixtures/broker"
+	"github.com/portico-bff/portico/fixtures/poll"
 )
 
 func equal[T comparable](t *testing.T, got, want T) {
@@ -61,7 +62,7 @@ func TestPulseAndPublishGet503WhileKafkaIsDown(t *testing.T) {
 	shop.publish("items", 1)
 	h.expectItems(1)
 	hasty := shop.at(w.startBus(func(o *server.Options) { o.Timeout = 200 * time.Millisecond }))
-	eventually(t, "the second replica is up", func() bool { status, _, _ := hasty.send("GET", "/pulse", ""); return status == 204 })
+	poll.Eventually(t, "the second replica is up", func() bool { status, _, _ := hasty.send("GET", "/pulse", ""); return status == 204 })
 
 	w.kafka.Kill()
 	hasty.expect(503, "GET /pulse", "")
@@ -145,7 +146,7 @@ func TestSubscribeAndReplace(t *testing.T) {
 		`[{"name":"items","publisher":"shop","events":2},{"name":"photos","publisher":"shop","events":1},{"name":"unknown","publisher":null,"events":0}]`)
 
 	// What the first callback has not acknowledged goes to the second.
-	eventually(t, "the event is acknowledged", func() bool { return app.subscriptions()[0].Events.Sent == 1 })
+	poll.Eventually(t, "the event is acknowledged", func() bool { return app.subscriptions()[0].Events.Sent == 1 })
 	first.setFault(refuse)
 	shop.publish("photos", "unwanted too")
 	shop.publish("items", 2)
@@ -153,7 +154,7 @@ func TestSubscribeAndReplace(t *testing.T) {
 	app.expect(204, "POST /subscriber", fmt.Sprintf("\uFEFF{\r\n\"topics\":[\"items\",\"photos\"],\"callback\":%q,\"uuid\":%q,\"timeout\":0,\"max\":null}\r\n", second.url, uuid))
 	shop.publish("unknown", "dropped")
 	shop.publish("photos", 3)
-	eventually(t, "the last event arrives", func() bool {
+	poll.Eventually(t, "the last event arrives", func() bool {
 		return slices.ContainsFunc(second.events(), func(e bus.Event) bool { return e.URL == item(3) })
 	})
 	if len(second.events()) == 3 { // it may have been read before or after the change
@@ -202,7 +203,7 @@ func TestListSubscriptions(t *testing.T) {
 		`"topics":["items","photos"],"events":{"sent":0,"queued":0,"oldest":null,"gaps":0},"group":%q}]`, h.url, app.subscriptions()[0].Group))
 
 	root.publish("items", 1, 2, 3)
-	eventually(t, "three are sent", func() bool { return app.subscriptions()[0].Events.Sent == 3 })
+	poll.Eventually(t, "three are sent", func() bool { return app.subscriptions()[0].Events.Sent == 3 })
 	h.setFault(refuse)
 	before := time.Now().Unix()
 	root.publish("items", 4, 5)
@@ -322,7 +323,7 @@ func TestDeliveryFormat(t *testing.T) {
 	root.subscribe(h, `"topics":["items"],"timeout":0`)
 	root.expect(204, "POST /topics/items", `{"type":"delete","url":"https://a.example/1","timestamp":5,"data":{"id":9007199254740993}}`)
 	equal(t, <-requests, `POST application/json `+uuid+`:x [{"topic":"items","type":"delete","url":"https://a.example/1","t":5,"data":{"id":9007199254740993}}]`)
-	eventually(t, "the 202 counts as an acknowledgement", func() bool { return root.subscriptions()[0].Events.Sent == 1 })
+	poll.Eventually(t, "the 202 counts as an acknowledgement", func() bool { return root.subscriptions()[0].Events.Sent == 1 })
 }
 
 func TestTLSOnEveryHop(t *testing.T) {

@@ -18,7 +18,7 @@ import (
 	"github.com/portico-bff/portico/bus/server/delivery"
 	"github.com/portico-bff/portico/bus/server/registry"
 	"github.com/portico-bff/portico/internal/kafka/group"
-	"github.com/portico-bff/portico/internal/kafka/journal"
+	"github.com/portico-bff/portico/internal/kafka/tail"
 	"github.com/portico-bff/portico/internal/pause"
 	"github.com/portico-bff/portico/internal/webhook"
 )
@@ -66,7 +66,7 @@ type server struct {
 	opts       Options
 	rootID     string
 	registry   *registry.Registry
-	events     *journal.Journal
+	events     *tail.Topic
 	publisher  *bus.Publisher
 	dispatcher *delivery.Dispatcher
 	prepared   chan struct{} // closed once both topics are ready
@@ -88,15 +88,15 @@ func Run(ctx context.Context, o Options) error {
 	}
 	s := &server{
 		opts: o, rootID: registry.IDOf(o.RootToken), registry: state, prepared: make(chan struct{}),
-		events: journal.New(o.Cluster, o.Topic, o.Logger), publisher: bus.NewKafkaPublisher(o.Cluster, o.Topic),
+		events: tail.NewTopic(o.Cluster, o.Topic, o.Logger), publisher: bus.NewKafkaPublisher(o.Cluster, o.Topic),
 	}
 	s.dispatcher = &delivery.Dispatcher{
-		Cluster: o.Cluster, Topic: o.Topic, Events: s.events, Registry: state, Ledger: group.NewLedger(o.Cluster), Logger: o.Logger,
+		Cluster: o.Cluster, Topic: o.Topic, Events: s.events, Registry: state, Offsets: group.NewOffsets(o.Cluster), Logger: o.Logger,
 		Callbacks: o.Callbacks, Sender: webhook.NewSender(webhook.Options{Allow: o.Callbacks, TLS: o.CallbackTLS, Logger: o.Logger}),
 	}
 	defer s.events.Close()
 	defer s.publisher.Close()
-	defer s.dispatcher.Ledger.Close()
+	defer s.dispatcher.Offsets.Close()
 	defer s.dispatcher.Sender.Close()
 
 	tasks, ctx := errgroup.WithContext(ctx)
@@ -121,7 +121,7 @@ func stateTopic(events string) string { return events + ".bus" }
 
 // prepare reports whether Kafka became ready before ctx ended.
 func (s *server) prepare(ctx context.Context) bool {
-	for s.events.Ensure(ctx, journal.Spec{Partitions: eventPartitions}) == nil {
+	for s.events.Ensure(ctx, tail.Spec{Partitions: eventPartitions}) == nil {
 		err := s.registry.Reseal(ctx)
 		if err == nil && s.registry.Tally() == nil {
 			_, err = s.dispatcher.Tally(ctx) // counting starts before the first publish

@@ -141,7 +141,7 @@ func (s *server) describe(subscription registry.Subscription, viewer registry.Cl
 	} else if u, err := url.Parse(subscription.Callback); err == nil {
 		listing.Callback = u.Scheme + "://" + u.Host
 	}
-	if err := s.dispatcher.Obstacle(subscription); err != nil {
+	if err := s.dispatcher.HoldReason(subscription); err != nil {
 		listing.Problem = err.Error()
 	}
 	return listing

@@ -1,6 +1,10 @@
 package config
 
-import "github.com/portico-bff/portico/bus/cluster"
+import (
+	"strings"
+
+	"github.com/xdg-go/stringprep"
+)
 
 // SASL is a Kafka account.
 type SASL struct {
@@ -14,7 +18,14 @@ func (s *SASL) check(k *checker) {
 	if s == nil {
 		return
 	}
-	if _, err := cluster.Mechanism(s.Mechanism, s.User, s.Password); err != nil {
-		k.add(s.line("mechanism"), "%v", err)
+	switch strings.ToLower(s.Mechanism) {
+	case "plain":
+	case "scram-sha-256", "scram-sha-512":
+		_, userErr := stringprep.SASLprep.Prepare(s.User)
+		if _, err := stringprep.SASLprep.Prepare(s.Password); err != nil || userErr != nil {
+			k.add(s.line("mechanism"), "%s: the user name or password has a character that SCRAM forbids", s.Mechanism)
+		}
+	default:
+		k.add(s.line("mechanism"), "unknown SASL mechanism %q: use plain, scram-sha-256 or scram-sha-512", s.Mechanism)
 	}
 }

@@ -21,7 +21,7 @@ import (
 	"github.com/portico-bff/portico/fixtures/poll"
 	"github.com/portico-bff/portico/fixtures/scene"
 	"github.com/portico-bff/portico/fixtures/shop"
-	"github.com/portico-bff/portico/internal/kafka/journal"
+	"github.com/portico-bff/portico/internal/kafka/tail"
 )
 
 func TestMain(m *testing.M) {
@@ -222,9 +222,9 @@ func drop(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) }
 
 // dump returns the value of every record in a topic.
 func dump(t *testing.T, brokers []string, topic string) (values []string) {
-	log := journal.New(cluster.Options{Brokers: brokers}, topic, nil)
+	log := tail.NewTopic(cluster.Options{Brokers: brokers}, topic, nil)
 	defer log.Close()
-	must(log.Scan(t.Context(), journal.Mark{}, must(log.Ends(t.Context())), func(r journal.Record) bool {
+	must(log.Scan(t.Context(), tail.Mark{}, must(log.Ends(t.Context())), func(r tail.Record) bool {
 		values = append(values, string(r.Value))
 		return true
 	}))

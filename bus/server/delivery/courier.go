@@ -11,7 +11,7 @@ import (
 	"github.com/portico-bff/portico/bus"
 	"github.com/portico-bff/portico/bus/server/registry"
 	"github.com/portico-bff/portico/internal/kafka/group"
-	"github.com/portico-bff/portico/internal/kafka/journal"
+	"github.com/portico-bff/portico/internal/kafka/tail"
 	"github.com/portico-bff/portico/internal/webhook"
 )
 
@@ -24,11 +24,11 @@ type courier struct {
 }
 
 func (c *courier) run(ctx context.Context, first registry.Subscription) {
-	standings, err := c.standings(ctx, first, c.share.Partitions)
+	checkpoints, err := c.checkpoints(ctx, first, c.share.Partitions)
 	if err != nil {
 		return // the share has ended
 	}
-	c.progress.standings = standings
+	c.progress.checkpoints = checkpoints
 	var committer sync.WaitGroup
 	defer committer.Wait()
 	stop := make(chan struct{})
@@ -38,7 +38,7 @@ func (c *courier) run(ctx context.Context, first registry.Subscription) {
 	// Each revision of the subscription starts from what has been acknowledged.
 	for ctx.Err() == nil {
 		changed := c.Registry.Changed()
-		if s, ok := c.Registry.Subscription(first.Client); ok && s.Group == first.Group && c.Obstacle(s) == nil {
+		if s, ok := c.Registry.Subscription(first.Client); ok && s.Group == first.Group && c.HoldReason(s) == nil {
 			c.serve(ctx, s)
 			continue
 		}
@@ -63,9 +63,9 @@ func (c *courier) serve(ctx context.Context, s registry.Subscription) {
 			}
 		}
 	}()
-	from := map[int]journal.Place{}
-	for partition, standing := range c.progress.snapshot() {
-		from[partition] = standing.Place
+	from := map[int]tail.Place{}
+	for partition, checkpoint := range c.progress.snapshot() {
+		from[partition] = checkpoint.Place
 	}
 	feed := c.Events.Follow(ctx, from)
 	waiting := queue{max: s.Max, timeout: time.Duration(s.TimeoutMS) * time.Millisecond}
@@ -73,7 +73,7 @@ func (c *courier) serve(ctx context.Context, s registry.Subscription) {
 		c.progress.pass(waiting.takeSkipped())
 		chunks, due := await(feed, &waiting)
 		if !due {
-			if !c.sort(ctx, s, chunks, &waiting) {
+			if !c.enqueue(ctx, s, chunks, &waiting) {
 				return
 			}
 			continue
@@ -87,7 +87,7 @@ func (c *courier) serve(ctx context.Context, s registry.Subscription) {
 }
 
 // await returns more records, or says that a batch is due.
-func await(feed <-chan []journal.Chunk, waiting *queue) (chunks []journal.Chunk, due bool) {
+func await(feed <-chan []tail.Chunk, waiting *queue) (chunks []tail.Chunk, due bool) {
 	if waiting.isEmpty() {
 		return <-feed, false
 	}
@@ -106,9 +106,9 @@ func await(feed <-chan []journal.Chunk, waiting *queue) (chunks []journal.Chunk,
 	}
 }
 
-// sort queues the events that s wants and steps over the rest. It reports false
+// enqueue queues the events that s wants and steps over the rest. It reports false
 // if s is out of date.
-func (c *courier) sort(ctx context.Context, s registry.Subscription, chunks []journal.Chunk, waiting *queue) bool {
+func (c *courier) enqueue(ctx context.Context, s registry.Subscription, chunks []tail.Chunk, waiting *queue) bool {
 	now, skippedAny := time.Now(), false
 	for _, chunk := range chunks {
 		reached := chunk.From
@@ -119,14 +119,14 @@ func (c *courier) sort(ctx context.Context, s registry.Subscription, chunks []jo
 				continue
 			}
 			text, _ := e.JSON() // eventIn leaves no invalid Data
-			reached.Next = record.Offset + 1
+			reached = chunk.After(record)
 			waiting.add(step{partition: chunk.Partition, to: reached, event: text, at: earlier(record.Time, now)})
 		}
 		if chunk.Gap {
 			c.logger.Warn("events left Kafka before they were delivered; telling the subscriber",
 				"partition", chunk.Partition, "offset", chunk.From.Next, "resumes_at", chunk.To.Next)
 		}
-		if reached != chunk.To {
+		if chunk.Gap || reached != chunk.To {
 			waiting.add(step{partition: chunk.Partition, to: chunk.To, gap: chunk.Gap})
 		}
 	}

@@ -16,7 +16,7 @@ import (
 	"github.com/portico-bff/portico/bus/cluster"
 	"github.com/portico-bff/portico/bus/server/registry"
 	"github.com/portico-bff/portico/internal/kafka/group"
-	"github.com/portico-bff/portico/internal/kafka/journal"
+	"github.com/portico-bff/portico/internal/kafka/tail"
 	"github.com/portico-bff/portico/internal/webhook"
 )
 
@@ -25,9 +25,9 @@ type Dispatcher struct {
 	Cluster cluster.Options
 	// Topic is the Kafka topic that Events reads.
 	Topic     string
-	Events    *journal.Journal
+	Events    *tail.Topic
 	Registry  *registry.Registry
-	Ledger    *group.Ledger
+	Offsets   *group.Offsets
 	Callbacks webhook.AllowList
 	Sender    *webhook.Sender
 	Logger    *slog.Logger
@@ -44,7 +44,7 @@ func (d *Dispatcher) Run(ctx context.Context) {
 		changed := d.Registry.Changed()
 		wanted := map[string]bool{}
 		for _, s := range d.Registry.Subscriptions() {
-			if err := d.Obstacle(s); err != nil {
+			if err := d.HoldReason(s); err != nil {
 				if revision, ok := reported[s.Client]; !ok || revision != s.Revision {
 					reported[s.Client] = s.Revision
 					d.loggerFor(s).Error("a subscription is on hold", "why", err)
@@ -71,8 +71,8 @@ func (d *Dispatcher) Run(ctx context.Context) {
 	}
 }
 
-// Obstacle says why this replica cannot deliver for s, if it cannot. Its events wait meanwhile.
-func (d *Dispatcher) Obstacle(s registry.Subscription) error {
+// HoldReason says why this replica cannot deliver for s, if it cannot. Its events wait meanwhile.
+func (d *Dispatcher) HoldReason(s registry.Subscription) error {
 	switch {
 	case s.Locked:
 		return errors.New("its uuid is sealed under another root token: subscribe again, or set bus.former_root_token")
@@ -102,7 +102,7 @@ func (d *Dispatcher) loggerFor(s registry.Subscription) *slog.Logger {
 
 // eventIn returns the event in a record, in the form that subscribers expect.
 // Other producers share the topic: what is not an event has no Topic, and so no subscriber.
-func eventIn(record journal.Record) bus.Event {
+func eventIn(record tail.Record) bus.Event {
 	e, err := bus.ParseEvent(record.Value)
 	if err != nil {
 		return bus.Event{}

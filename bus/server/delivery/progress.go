@@ -3,14 +3,13 @@ package delivery
 import (
 	"context"
 	"encoding/json"
-	"fmt"
 	"maps"
 	"sync"
 	"time"
 
 	"github.com/portico-bff/portico/bus/server/registry"
 	"github.com/portico-bff/portico/internal/kafka/group"
-	"github.com/portico-bff/portico/internal/kafka/journal"
+	"github.com/portico-bff/portico/internal/kafka/tail"
 	"github.com/portico-bff/portico/internal/pause"
 )
 
@@ -21,63 +20,71 @@ const (
 	noteFormat    = 1
 )
 
-// standing is what a subscriber has acknowledged in one partition.
-type standing struct {
-	journal.Place
+var retries = pause.Backoff{First: 50 * time.Millisecond, Longest: commitEvery}
+
+// checkpoint is what a subscriber has acknowledged in one partition.
+type checkpoint struct {
+	tail.Place
 	sent, gaps int64
 }
 
-// note is the rest of a standing, stored beside its offset.
+// note is the rest of a checkpoint, stored beside its offset.
 type note struct {
 	Format int    `json:"v"`
 	Log    string `json:"log"`
 	Sent   int64  `json:"sent"`
 	Gaps   int64  `json:"gaps"`
+	Epoch  *int32 `json:"epoch,omitempty"`
 }
 
-func (s standing) stored() group.Progress {
-	text, _ := json.Marshal(note{noteFormat, s.Log, s.sent, s.gaps}) // strings and integers cannot fail
+func (s checkpoint) stored() group.Progress {
+	n := note{Format: noteFormat, Log: s.Log, Sent: s.sent, Gaps: s.gaps}
+	if s.HasEpoch {
+		n.Epoch = &s.Epoch
+	}
+	text, _ := json.Marshal(n) // strings and integers cannot fail
 	return group.Progress{Next: s.Next, Note: string(text)}
 }
 
-func standingOf(p group.Progress, log string) standing {
+func checkpointOf(p group.Progress, log string) checkpoint {
 	var n note
 	if json.Unmarshal([]byte(p.Note), &n) != nil || n.Format != noteFormat {
 		n = note{Log: log} // an operator has moved the offset with Kafka's own tools
 	}
-	return standing{journal.Place{Log: n.Log, Next: p.Next}, n.Sent, n.Gaps}
+	s := checkpoint{tail.Place{Log: n.Log, Next: p.Next}, n.Sent, n.Gaps}
+	if n.Epoch != nil {
+		s.Epoch, s.HasEpoch = *n.Epoch, true
+	}
+	return s
 }
 
-// standings reads a subscription's progress. Where it has none, it stands where it began.
-func (d *Dispatcher) standings(ctx context.Context, s registry.Subscription, partitions []int) (map[int]standing, error) {
-	for {
-		committed, err := d.Ledger.Read(ctx, s.Group, d.Topic, partitions)
-		if err == nil {
-			standings := map[int]standing{}
-			for _, partition := range partitions {
-				standings[partition] = standing{Place: s.From.Place(partition)}
-				if p, ok := committed[partition]; ok {
-					standings[partition] = standingOf(p, s.From.Log)
-				}
-			}
-			return standings, nil
-		}
-		if !pause.For(ctx, commitEvery) {
-			return nil, fmt.Errorf("%w (%w)", err, ctx.Err())
+// checkpoints reads a subscription's progress. Where it has none, it stands where it began.
+func (d *Dispatcher) checkpoints(ctx context.Context, s registry.Subscription, partitions []int) (map[int]checkpoint, error) {
+	var committed map[int]group.Progress
+	err := retries.Retry(ctx, func() (_ bool, err error) {
+		committed, err = d.Offsets.Read(ctx, s.Group, d.Topic, partitions)
+		return true, err
+	})
+	checkpoints := map[int]checkpoint{}
+	for _, partition := range partitions {
+		checkpoints[partition] = checkpoint{Place: s.From.Place(partition)}
+		if p, ok := committed[partition]; ok {
+			checkpoints[partition] = checkpointOf(p, s.From.Log)
 		}
 	}
+	return checkpoints, err
 }
 
-// progress passes standings from the courier to the goroutine that commits them.
+// progress passes checkpoints from the courier to the goroutine that commits them.
 type progress struct {
-	mu        sync.Mutex
-	standings map[int]standing
+	mu          sync.Mutex
+	checkpoints map[int]checkpoint
 }
 
-func (p *progress) snapshot() map[int]standing {
+func (p *progress) snapshot() map[int]checkpoint {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return maps.Clone(p.standings)
+	return maps.Clone(p.checkpoints)
 }
 
 // pass notes that steps need no more sending.
@@ -85,41 +92,41 @@ func (p *progress) pass(steps []step) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for _, s := range steps {
-		standing := p.standings[s.partition]
-		standing.Place = s.to
+		checkpoint := p.checkpoints[s.partition]
+		checkpoint.Place = s.to
 		if s.event != nil {
-			standing.sent++
+			checkpoint.sent++
 		}
 		if s.gap {
-			standing.gaps++
+			checkpoint.gaps++
 		}
-		p.standings[s.partition] = standing
+		p.checkpoints[s.partition] = checkpoint
 	}
 }
 
 // keepCommitting commits until stop closes, and once more then. Its first commit
 // is of every partition, to renew offsets that Kafka would otherwise let expire.
 func (c *courier) keepCommitting(stop <-chan struct{}) {
-	var committed map[int]standing
+	var committed map[int]checkpoint
 	for stopped := false; !stopped; {
 		select {
 		case <-time.After(commitEvery):
 		case <-stop:
 			stopped = true
 		}
-		standings := c.progress.snapshot()
-		if maps.Equal(standings, committed) {
+		checkpoints := c.progress.snapshot()
+		if maps.Equal(checkpoints, committed) {
 			continue
 		}
 		stored := map[int]group.Progress{}
-		for partition, s := range standings {
+		for partition, s := range checkpoints {
 			stored[partition] = s.stored()
 		}
 		ctx, cancel := context.WithTimeout(context.Background(), commitTimeout)
-		if err := c.Ledger.Commit(ctx, c.share, stored); err != nil {
+		if err := c.Offsets.Commit(ctx, c.share, stored); err != nil {
 			c.logger.Debug("progress was not stored; some events may be sent again", "error", err)
 		} else {
-			committed = standings
+			committed = checkpoints
 		}
 		cancel()
 	}

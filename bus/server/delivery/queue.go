@@ -3,7 +3,7 @@ package delivery
 import (
 	"time"
 
-	"github.com/portico-bff/portico/internal/kafka/journal"
+	"github.com/portico-bff/portico/internal/kafka/tail"
 )
 
 // fullBody ends a batch early, to stay under the 4 MiB that many servers accept.
@@ -13,7 +13,7 @@ const fullBody = 4_000_000
 // records that it does not want.
 type step struct {
 	partition int
-	to        journal.Place
+	to        tail.Place
 	event     []byte
 	gap       bool
 	at        time.Time // when the event was published

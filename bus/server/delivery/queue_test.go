@@ -7,15 +7,15 @@ import (
 	"testing"
 
 	"github.com/portico-bff/portico/internal/kafka/group"
-	"github.com/portico-bff/portico/internal/kafka/journal"
+	"github.com/portico-bff/portico/internal/kafka/tail"
 )
 
-// However reading and sending interleave, no standing passes an event or a gap
+// However reading and sending interleave, no checkpoint passes an event or a gap
 // that has not been sent, and in the end each is at the end of its partition.
 func TestProgressNeverPassesWhatIsUnsent(t *testing.T) {
 	for seed := range uint64(300) {
 		random := rand.New(rand.NewPCG(seed, 0))
-		q, p := queue{max: 1 + random.IntN(5)}, progress{standings: map[int]standing{}}
+		q, p := queue{max: 1 + random.IntN(5)}, progress{checkpoints: map[int]checkpoint{}}
 		var ends [3]int64
 		unsent := map[[2]int64]bool{} // by partition and offset
 		send := func() {
@@ -37,7 +37,7 @@ func TestProgressNeverPassesWhatIsUnsent(t *testing.T) {
 			}
 			p.pass(b.steps)
 			for e := range unsent {
-				if p.standings[int(e[0])].Next > e[1] {
+				if p.checkpoints[int(e[0])].Next > e[1] {
 					t.Fatalf("seed %d: passed %v", seed, e)
 				}
 			}
@@ -46,7 +46,7 @@ func TestProgressNeverPassesWhatIsUnsent(t *testing.T) {
 			partition := random.IntN(len(ends))
 			id := [2]int64{int64(partition), ends[partition]}
 			ends[partition]++
-			s := step{partition: partition, to: journal.Place{Next: ends[partition]}}
+			s := step{partition: partition, to: tail.Place{Next: ends[partition]}}
 			switch kind := random.IntN(10); {
 			case kind < 4:
 				s.event, unsent[id] = fmt.Appendf(nil, "[%d,%d]", id[0], id[1]), true
@@ -61,20 +61,20 @@ func TestProgressNeverPassesWhatIsUnsent(t *testing.T) {
 			send()
 		}
 		for partition, end := range ends {
-			if p.standings[partition].Next != end || len(unsent) > 0 || q.isFull() {
-				t.Fatalf("seed %d: ended at %v, want %v; unsent: %v", seed, p.standings, ends, unsent)
+			if p.checkpoints[partition].Next != end || len(unsent) > 0 || q.isFull() {
+				t.Fatalf("seed %d: ended at %v, want %v; unsent: %v", seed, p.checkpoints, ends, unsent)
 			}
 		}
 	}
 }
 
 func TestProgressFormat1(t *testing.T) {
-	s := standing{journal.Place{Log: "0f", Next: 9}, 7, 1}
+	s := checkpoint{tail.Place{Log: "0f", Next: 9}, 7, 1}
 	golden := group.Progress{Next: 9, Note: `{"v":1,"log":"0f","sent":7,"gaps":1}`}
-	if s.stored() != golden || standingOf(golden, "other") != s {
-		t.Errorf("wrote %+v and read %+v", s.stored(), standingOf(golden, "other"))
+	if s.stored() != golden || checkpointOf(golden, "other") != s {
+		t.Errorf("wrote %+v and read %+v", s.stored(), checkpointOf(golden, "other"))
 	}
-	if got := standingOf(group.Progress{Next: 3}, "0f"); got.Place != (journal.Place{Log: "0f", Next: 3}) {
+	if got := checkpointOf(group.Progress{Next: 3}, "0f"); got.Place != (tail.Place{Log: "0f", Next: 3}) {
 		t.Errorf("an offset set by an operator reads as %+v", got)
 	}
 }

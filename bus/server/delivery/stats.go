@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/portico-bff/portico/bus/server/registry"
-	"github.com/portico-bff/portico/internal/kafka/journal"
+	"github.com/portico-bff/portico/internal/kafka/tail"
 )
 
 // Backlog is how a subscription stands, as of its last commit.
@@ -19,25 +19,25 @@ type Backlog struct {
 
 // Backlog measures s against ends, the present end of the log. It reads at most
 // maxScan records, and counts every one beyond those as queued.
-func (d *Dispatcher) Backlog(ctx context.Context, s registry.Subscription, ends journal.Mark, maxScan int) (Backlog, error) {
+func (d *Dispatcher) Backlog(ctx context.Context, s registry.Subscription, ends tail.Mark, maxScan int) (Backlog, error) {
 	partitions := make([]int, len(ends.Offsets))
 	for i := range partitions {
 		partitions[i] = i
 	}
-	standings, err := d.standings(ctx, s, partitions)
+	checkpoints, err := d.checkpoints(ctx, s, partitions)
 	if err != nil {
 		return Backlog{}, err
 	}
 	var b Backlog
-	from := journal.Mark{Log: ends.Log, Offsets: make([]int64, len(partitions))}
-	for partition, standing := range standings {
-		b.Sent, b.Gaps = b.Sent+standing.sent, b.Gaps+standing.gaps
-		if standing.Log == ends.Log {
-			from.Offsets[partition] = standing.Next
+	from := tail.Mark{Log: ends.Log, Offsets: make([]int64, len(partitions))}
+	for partition, checkpoint := range checkpoints {
+		b.Sent, b.Gaps = b.Sent+checkpoint.sent, b.Gaps+checkpoint.gaps
+		if checkpoint.Log == ends.Log {
+			from.Offsets[partition] = checkpoint.Next
 		}
 	}
 	scanned := 0
-	reached, err := d.Events.Scan(ctx, from, ends, func(record journal.Record) bool {
+	reached, err := d.Events.Scan(ctx, from, ends, func(record tail.Record) bool {
 		if s.Wants(eventIn(record).Topic, record) {
 			if b.Queued++; b.Queued == 1 || record.Time.Before(b.Oldest) {
 				b.Oldest = record.Time
@@ -70,7 +70,7 @@ func (d *Dispatcher) Tally(ctx context.Context) (map[string]int64, error) {
 	for _, topic := range d.Registry.Topics() {
 		tally.Events[topic] = old.Events[topic]
 	}
-	tally.At, err = d.Events.Scan(ctx, old.At, ends, func(record journal.Record) bool {
+	tally.At, err = d.Events.Scan(ctx, old.At, ends, func(record tail.Record) bool {
 		topic := eventIn(record).Topic
 		if count, known := tally.Events[topic]; known {
 			tally.Events[topic] = count + 1

@@ -6,7 +6,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/portico-bff/portico/internal/kafka/journal"
 	"github.com/portico-bff/portico/internal/kafka/tail"
 )
 
@@ -49,7 +48,7 @@ func TestFormat1(t *testing.T) {
 	client, _ := r.Client(IDOf("demo"))
 	s, _ := r.Subscription(demoID)
 	if client.Name != "shop" || r.Owner("items") != "shop" || s.UUID != "secret" || s.Max != 100 ||
-		!reflect.DeepEqual(s.From, journal.Mark{Log: "0f", Offsets: []int64{1, 2}}) || r.Tally().Events["items"] != 6 {
+		!reflect.DeepEqual(s.From, tail.Mark{Log: "0f", Offsets: []int64{1, 2}}) || r.Tally().Events["items"] != 6 {
 		t.Errorf("read %+v, %q, %+v and %+v", client, r.Owner("items"), s, r.Tally())
 	}
 	expectEncoding(t, client, goldenToken)

@@ -7,7 +7,7 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/portico-bff/portico/internal/kafka/journal"
+	"github.com/portico-bff/portico/internal/kafka/tail"
 )
 
 // format is the version of every record written here.
@@ -59,13 +59,13 @@ type Subscription struct {
 	// Group is the consumer group that holds its progress.
 	Group string `json:"group"`
 	// From is where the events ended when it was first made.
-	From journal.Mark `json:"from"`
+	From tail.Mark `json:"from"`
 	// Topics are sorted.
 	Topics []string `json:"topics"`
 	// Ended holds, for each topic that its publisher deleted, where the events
 	// ended then: those already published are still owed.
-	Ended    map[string]journal.Mark `json:"ended,omitempty"`
-	Callback string                  `json:"callback"`
+	Ended    map[string]tail.Mark `json:"ended,omitempty"`
+	Callback string               `json:"callback"`
 	// SealedUUID is the callback's credential, encrypted.
 	SealedUUID []byte `json:"sealed_uuid"`
 	TimeoutMS  int    `json:"timeout_ms"`
@@ -83,7 +83,7 @@ type Subscription struct {
 
 // Tally counts each topic's events before a mark.
 type Tally struct {
-	At     journal.Mark     `json:"at"`
+	At     tail.Mark        `json:"at"`
 	Events map[string]int64 `json:"events"`
 }
 

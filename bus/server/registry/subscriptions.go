@@ -6,11 +6,11 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/portico-bff/portico/internal/kafka/journal"
+	"github.com/portico-bff/portico/internal/kafka/tail"
 )
 
 // Wants reports whether s is owed the event in record, which is about topic.
-func (s Subscription) Wants(topic string, record journal.Record) bool {
+func (s Subscription) Wants(topic string, record tail.Record) bool {
 	return s.lists(topic) || record.Offset < s.Ended[topic].Place(record.Partition).Next
 }
 
@@ -95,12 +95,12 @@ func (r *Registry) UnsubscribeFrom(ctx context.Context, client, topic string) er
 }
 
 // endTopic stops a client's subscription to topic at a mark, if it has one.
-func (r *Registry) endTopic(ctx context.Context, client, topic string, at journal.Mark) error {
+func (r *Registry) endTopic(ctx context.Context, client, topic string, at tail.Mark) error {
 	s, ok := r.Subscription(client)
 	if !ok || !s.lists(topic) {
 		return nil
 	}
-	ended := map[string]journal.Mark{}
+	ended := map[string]tail.Mark{}
 	maps.Copy(ended, s.Ended)
 	ended[topic], s.Ended = at, ended
 	return write(ctx, r, kindSubscription, client, s.without(topic))

@@ -9,7 +9,7 @@ import (
 	"math"
 	"slices"
 
-	"github.com/portico-bff/portico/internal/kafka/journal"
+	"github.com/portico-bff/portico/internal/kafka/tail"
 )
 
 // Refusals, as opposed to Kafka's failures.
@@ -79,7 +79,7 @@ func (r *Registry) bid(ctx context.Context, c Client, topic string) error {
 
 // DeleteTopic frees a topic and takes it out of every subscription, which is still
 // sent its events before ends. Only its owner or Root may.
-func (r *Registry) DeleteTopic(ctx context.Context, c Client, topic string, ends journal.Mark) error {
+func (r *Registry) DeleteTopic(ctx context.Context, c Client, topic string, ends tail.Mark) error {
 	return r.edit(ctx, func() error {
 		if !slices.Contains(r.Topics(), topic) {
 			return ErrNotFound

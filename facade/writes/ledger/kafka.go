@@ -10,7 +10,6 @@ import (
 	"github.com/segmentio/kafka-go"
 
 	"github.com/portico-bff/portico/internal/kafka/group"
-	"github.com/portico-bff/portico/internal/kafka/journal"
 	"github.com/portico-bff/portico/internal/kafka/table"
 	"github.com/portico-bff/portico/internal/kafka/tail"
 )
@@ -53,7 +52,7 @@ func (g kafkaLog) run(ctx context.Context) error {
 // checkTopic reports a topic that was made by hand, or for other settings, and would lose records.
 func (g kafkaLog) checkTopic(ctx context.Context) {
 	o := g.options
-	topic := journal.New(*o.Cluster, o.Topic, o.Logger)
+	topic := tail.NewTopic(*o.Cluster, o.Topic, o.Logger)
 	defer topic.Close()
 	setting := func(name string) string {
 		value, _ := topic.Setting(ctx, name) // the account may lack the right to ask

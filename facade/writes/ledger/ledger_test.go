@@ -16,7 +16,7 @@ import (
 
 	"github.com/portico-bff/portico/bus/cluster"
 	"github.com/portico-bff/portico/fixtures/broker"
-	"github.com/portico-bff/portico/internal/kafka/journal"
+	"github.com/portico-bff/portico/internal/kafka/tail"
 )
 
 const keep = time.Hour
@@ -188,7 +188,7 @@ func TestTheTopicDeletesWhatHasExpired(t *testing.T) {
 	if err := l.Sync(ctx); err != nil {
 		t.Error(err)
 	}
-	topic := journal.New(*o.Cluster, o.Topic, nil)
+	topic := tail.NewTopic(*o.Cluster, o.Topic, nil)
 	defer topic.Close()
 	for name, want := range map[string]string{"cleanup.policy": "delete", "retention.ms": "4200000", "segment.ms": "3600000"} {
 		if got, err := topic.Setting(ctx, name); got != want {

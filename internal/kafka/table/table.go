@@ -16,7 +16,6 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/portico-bff/portico/bus/cluster"
-	"github.com/portico-bff/portico/internal/kafka/journal"
 	"github.com/portico-bff/portico/internal/kafka/producer"
 	"github.com/portico-bff/portico/internal/kafka/tail"
 	"github.com/portico-bff/portico/internal/pause"
@@ -53,7 +52,7 @@ type Options struct {
 // Table is one topic, followed and appended to. It is safe for concurrent use.
 type Table struct {
 	opts     Options
-	journal  *journal.Journal
+	topic    *tail.Topic
 	producer *producer.Producer
 	reader   *tail.Reader
 }
@@ -65,7 +64,7 @@ func Open(o Options, apply func(tail.Record)) *Table {
 	o.MaxRecord, o.Logger = cmp.Or(o.MaxRecord, defaultMaxRecord), cmp.Or(o.Logger, slog.Default())
 	return &Table{
 		opts:     o,
-		journal:  journal.New(o.Cluster, o.Topic, o.Logger),
+		topic:    tail.NewTopic(o.Cluster, o.Topic, o.Logger),
 		producer: producer.New(producer.Options{Cluster: o.Cluster, Topic: o.Topic}),
 		reader:   tail.New(tail.Options{Cluster: o.Cluster, Topics: []string{o.Topic}, FromStart: true, Logger: o.Logger}, handler{apply, o.Restart}),
 	}
@@ -89,7 +88,7 @@ func (h handler) Restart() {
 // until ctx ends; then it returns nil. It fails if a table meant to last for ever
 // is in a topic that expires its records. Call it once.
 func (t *Table) Run(ctx context.Context) error {
-	defer t.journal.Close()
+	defer t.topic.Close()
 	defer t.producer.Close()
 	err := t.run(ctx)
 	if errors.Is(err, ctx.Err()) {
@@ -118,17 +117,17 @@ func (t *Table) run(ctx context.Context) error {
 }
 
 func (t *Table) prepare(ctx context.Context) error {
-	if err := t.journal.Ensure(ctx, t.opts.spec()); err != nil || t.opts.Retention > 0 {
+	if err := t.topic.Ensure(ctx, t.opts.spec()); err != nil || t.opts.Retention > 0 {
 		return err
 	}
 	// Only a known wrong policy stops it: the account may lack the right to ask.
-	if policy, _ := t.journal.Setting(ctx, "cleanup.policy"); strings.Contains(policy, "delete") {
+	if policy, _ := t.topic.Setting(ctx, "cleanup.policy"); strings.Contains(policy, "delete") {
 		return fmt.Errorf("topic %q has cleanup.policy=%s, so Kafka would delete what is stored there: set it to compact", t.opts.Topic, policy)
 	}
 	return nil
 }
 
-func (o Options) spec() journal.Spec {
+func (o Options) spec() tail.Spec {
 	millis := func(d time.Duration) string { return strconv.FormatInt(d.Milliseconds(), 10) }
 	config := map[string]string{
 		"cleanup.policy":    "compact",
@@ -139,7 +138,7 @@ func (o Options) spec() journal.Spec {
 	if o.Retention > 0 {
 		config["cleanup.policy"], config["retention.ms"] = "delete", millis(o.Retention)
 	}
-	return journal.Spec{Partitions: o.Partitions, Config: config}
+	return tail.Spec{Partitions: o.Partitions, Config: config}
 }
 
 // Append writes a record with acks=all, partitioned by key, and returns once apply
@@ -167,7 +166,7 @@ func (t *Table) Append(ctx context.Context, key, value []byte) error {
 // fails when ctx ends. It costs a round trip, which concurrent calls share.
 func (t *Table) Sync(ctx context.Context) error {
 	reached := t.reader.Reached(t.opts.Topic)
-	ends, err := t.journal.Ends(ctx)
+	ends, err := t.topic.Ends(ctx)
 	for partition := 0; err == nil && partition < len(ends.Offsets); partition++ {
 		end := ends.Offsets[partition]
 		if partition < len(reached) && end < reached[partition] {

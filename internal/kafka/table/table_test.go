@@ -16,7 +16,7 @@ import (
 
 	"github.com/portico-bff/portico/bus/cluster"
 	"github.com/portico-bff/portico/fixtures/broker"
-	"github.com/portico-bff/portico/internal/kafka/journal"
+	"github.com/portico-bff/portico/fixtures/poll"
 	"github.com/portico-bff/portico/internal/kafka/producer"
 	"github.com/portico-bff/portico/internal/kafka/table"
 	"github.com/portico-bff/portico/internal/kafka/tail"
@@ -115,7 +115,7 @@ func TestCreatesTheTopicAsAsked(t *testing.T) {
 		if err := open(t, o).Sync(t.Context()); err != nil {
 			t.Fatal(err)
 		}
-		if got, err := journal.New(o.Cluster, "state", quiet).Setting(t.Context(), "cleanup.policy"); got != want {
+		if got, err := tail.NewTopic(o.Cluster, "state", quiet).Setting(t.Context(), "cleanup.policy"); got != want {
 			t.Errorf("cleanup.policy is %q (%v), want %q", got, err, want)
 		}
 	}
@@ -174,7 +174,7 @@ func TestNothingIsTakenAsReadInATopicThatWasReplaced(t *testing.T) {
 
 			// The reader is stuck in a record of the old topic, and so cannot notice the new one.
 			r.mu.Lock()
-			err = errors.Join(write(t.Context(), o, "old"), await(func() bool { return r.arrived.Load() >= 3 }),
+			err = errors.Join(write(t.Context(), o, "old"), poll.Until(t.Context(), "it is stuck", func() bool { return r.arrived.Load() >= 3 }),
 				admin.DeleteTopic("state"), admin.CreateTopic("state", 1, map[string]string{"cleanup.policy": "compact"}))
 			brief, cancel := context.WithTimeout(t.Context(), time.Second)
 			defer cancel()
@@ -195,13 +195,4 @@ func write(ctx context.Context, o table.Options, key string) error {
 	defer other.Close()
 	_, err := other.Write(ctx, producer.Record{Key: []byte(key), Value: []byte("new")})
 	return err
-}
-
-func await(holds func() bool) error {
-	for deadline := time.Now().Add(time.Minute); !holds(); time.Sleep(time.Millisecond) {
-		if time.Now().After(deadline) {
-			return errors.New("gave up waiting")
-		}
-	}
-	return nil
 }

@@ -13,8 +13,8 @@ import (
 	"github.com/portico-bff/portico/internal/kafka/wire"
 )
 
-// duty is a partition under one leadership.
-type duty struct {
+// assignment is a partition under one leadership.
+type assignment struct {
 	*partition
 	leaderEpoch int32
 }
@@ -22,11 +22,11 @@ type duty struct {
 // assign leaves one fetcher running for each leader in metadata, and calls
 // Restart once every partition that needed a starting offset has one.
 func (r *Reader) assign(ctx context.Context, metadata wire.Metadata) error {
-	wanted, failure := r.duties(metadata)
+	wanted, failure := r.assignments(metadata)
 
 	// All stop before any starts, so that no partition has two fetchers.
 	for node, f := range r.fetchers {
-		if f.ended() || f.addr != metadata.Brokers[node] || !slices.Equal(f.duties, wanted[node]) {
+		if f.ended() || f.addr != metadata.Brokers[node] || !slices.Equal(f.assignments, wanted[node]) {
 			failure = cmp.Or(failure, f.stop())
 			delete(r.fetchers, node)
 		}
@@ -34,9 +34,9 @@ func (r *Reader) assign(ctx context.Context, metadata wire.Metadata) error {
 
 	var starting []*fetcher
 	var connecting errgroup.Group
-	for node, duties := range wanted {
+	for node, assignments := range wanted {
 		if r.fetchers[node] == nil {
-			f := &fetcher{reader: r, node: node, addr: metadata.Brokers[node], duties: duties}
+			f := &fetcher{reader: r, node: node, addr: metadata.Brokers[node], assignments: assignments}
 			starting = append(starting, f)
 			connecting.Go(func() error { return f.connect(ctx) })
 		}
@@ -53,8 +53,8 @@ func (r *Reader) assign(ctx context.Context, metadata wire.Metadata) error {
 	return failure
 }
 
-func (r *Reader) duties(metadata wire.Metadata) (byLeader map[int32][]duty, failure error) {
-	byLeader = map[int32][]duty{}
+func (r *Reader) assignments(metadata wire.Metadata) (byLeader map[int32][]assignment, failure error) {
+	byLeader = map[int32][]assignment{}
 	for p := range r.partitions {
 		leaders := metadata.Topics[p.Topic].Leaders
 		if int(p.Index) >= len(leaders) || metadata.Brokers[leaders[p.Index].Node] == "" {
@@ -62,7 +62,7 @@ func (r *Reader) duties(metadata wire.Metadata) (byLeader map[int32][]duty, fail
 			continue
 		}
 		leader := leaders[p.Index]
-		byLeader[leader.Node] = append(byLeader[leader.Node], duty{p, leader.Epoch})
+		byLeader[leader.Node] = append(byLeader[leader.Node], assignment{p, leader.Epoch})
 	}
 	return byLeader, failure
 }
@@ -95,7 +95,7 @@ func (r *Reader) stopFetchers() {
 }
 
 // connect dials the leader and finds the place in each partition. It keeps the
-// duties that the leader accepts, and leaves conn nil if there are none.
+// assignments that the leader accepts, and leaves conn nil if there are none.
 func (f *fetcher) connect(ctx context.Context) error {
 	r := f.reader
 	conn, err := wire.Dial(ctx, r.opts.Cluster, f.addr, r.timeout)
@@ -108,14 +108,14 @@ func (f *fetcher) connect(ctx context.Context) error {
 		return brokerError(f.addr, err)
 	}
 	var failure error
-	f.duties = slices.DeleteFunc(f.duties, func(d duty) bool {
+	f.assignments = slices.DeleteFunc(f.assignments, func(d assignment) bool {
 		err := f.place(d, bounds)
 		if err != nil {
 			failure = cmp.Or(failure, fmt.Errorf("%s: %w", d.partition, err))
 		}
 		return err != nil
 	})
-	if len(f.duties) == 0 {
+	if len(f.assignments) == 0 {
 		conn.Close()
 		return failure
 	}
@@ -144,23 +144,30 @@ func askBounds(conn *wire.Conn, positions []wire.Position, fromStart bool) (b bo
 
 // place checks that the log still holds what was read from it, and otherwise
 // takes a new starting offset.
-func (f *fetcher) place(d duty, b bounds) error {
+func (f *fetcher) place(d assignment, b bounds) error {
 	if _, err := b.ends.Of(d.Partition); err != nil {
 		return err
 	}
-	if d.placed && d.Next > 0 && d.ReadEpoch >= 0 {
+	origins := b.origins
+	if d.placed && d.Next > 0 && d.ReadEpoch != unknownEpoch {
 		end, err := b.epochEnds.Of(d.Partition)
 		if err != nil {
 			return err
 		}
 		if end < d.Next {
 			f.reader.lose(d.partition, errors.New("the log was cut back"))
+			if f.reader.feed != nil && end >= 0 {
+				origins = b.epochEnds // its receiver has all that lies before the cut
+			}
 		}
 	}
 	if d.placed {
+		if d.ReadEpoch == unknownEpoch {
+			d.ReadEpoch = d.leaderEpoch // so that a later cut is seen
+		}
 		return nil
 	}
-	origin, err := b.origins.Of(d.Partition)
+	origin, err := origins.Of(d.Partition)
 	if err != nil {
 		return err
 	}

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"math/rand/v2"
 	"slices"
 	"time"
 
@@ -21,11 +22,10 @@ type directory struct {
 	cluster cluster.Options
 	timeout time.Duration
 	learnt  map[int32]string // brokers named by the last answer
-	turn    int
 	conn    *wire.Conn
 }
 
-// lookUp asks the broker that answered last, or else each other one in turn.
+// lookUp asks the broker that answered last, or else the others in a random order.
 func (d *directory) lookUp(ctx context.Context, topics []string) (wire.Metadata, error) {
 	if d.conn != nil {
 		if metadata, err := d.ask(topics); err == nil {
@@ -37,9 +37,8 @@ func (d *directory) lookUp(ctx context.Context, topics []string) (wire.Metadata,
 	addrs = slices.Compact(addrs)
 
 	var failure error
-	for range addrs {
-		d.turn++
-		addr := addrs[d.turn%len(addrs)]
+	for _, i := range rand.Perm(len(addrs)) {
+		addr := addrs[i]
 		var metadata wire.Metadata
 		var err error
 		if d.conn, err = wire.Dial(ctx, d.cluster, addr, d.timeout); err == nil {
@@ -49,7 +48,7 @@ func (d *directory) lookUp(ctx context.Context, topics []string) (wire.Metadata,
 		}
 		failure = cmp.Or(failure, brokerError(addr, err))
 	}
-	return wire.Metadata{}, failure
+	return wire.Metadata{}, cmp.Or(failure, errors.New("no broker is configured"))
 }
 
 func (d *directory) ask(topics []string) (wire.Metadata, error) {
@@ -94,14 +93,16 @@ func (r *Reader) adopt(metadata wire.Metadata) (same bool, failure error) {
 			r.stopFetchers()
 		}
 		if fresh {
-			known = &topic{id: listed.ID}
+			known = &topicState{id: listed.ID}
 		}
 		r.mu.Lock()
 		r.topics[name] = known
 		for i := len(known.partitions); i < len(listed.Leaders); i++ {
 			// A partition added to a known topic is placed at offset 0.
 			position := wire.Position{Partition: wire.Partition{Topic: name, Index: int32(i)}}
-			known.partitions = append(known.partitions, &partition{Position: position, placed: !fresh})
+			p := &partition{Position: position, topicID: listed.ID, placed: !fresh}
+			r.feed.resume(p)
+			known.partitions = append(known.partitions, p)
 		}
 		r.mu.Unlock()
 	}
@@ -116,7 +117,7 @@ func checkTopic(name string, t wire.Topic) error {
 		return fmt.Errorf("topic %q: %w", name, t.Err)
 	case len(t.Leaders) == 0:
 		return fmt.Errorf("topic %q has no partitions yet", name)
-	case t.ID == wire.TopicID{}:
+	case t.ID == "":
 		return fmt.Errorf("topic %q has no id: the cluster must run the protocol of Kafka 2.8 or later", name)
 	}
 	return nil

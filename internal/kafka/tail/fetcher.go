@@ -1,7 +1,6 @@
 package tail
 
 import (
-	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
@@ -18,13 +17,14 @@ import (
 // fetcher reads all the partitions that one broker leads, over one connection.
 // It ends at its first error, and the next step replaces it.
 type fetcher struct {
-	reader    *Reader
-	node      int32
-	addr      string
-	duties    []duty
-	placedAny bool // connect learnt a starting offset
-	conn      *wire.Conn
-	decoder   wire.Decoder
+	reader      *Reader
+	node        int32
+	addr        string
+	assignments []assignment
+	placedAny   bool // connect learnt a starting offset
+	conn        *wire.Conn
+	decoder     wire.Decoder
+	chunks      []Chunk // read for the feed, and not yet sent
 
 	quit, done chan struct{}
 	err        error // set before done closes
@@ -62,8 +62,8 @@ func (f *fetcher) stop() error {
 }
 
 func (f *fetcher) positions() []wire.Position {
-	positions := make([]wire.Position, len(f.duties))
-	for i, d := range f.duties {
+	positions := make([]wire.Position, len(f.assignments))
+	for i, d := range f.assignments {
 		positions[i] = d.Position
 		positions[i].LeaderEpoch = d.leaderEpoch
 	}
@@ -71,9 +71,13 @@ func (f *fetcher) positions() []wire.Position {
 }
 
 func (f *fetcher) run() error {
-	partitions := make(map[wire.Partition]*partition, len(f.duties))
-	for _, d := range f.duties {
+	partitions := make(map[wire.Partition]*partition, len(f.assignments))
+	for _, d := range f.assignments {
 		partitions[d.Partition] = d.partition
+		f.collect(d.partition, nil)
+	}
+	if !f.send() {
+		return nil
 	}
 	// No fetch waits until one has found the end, so the first proof comes at once.
 	var wait time.Duration
@@ -103,7 +107,7 @@ func (f *fetcher) run() error {
 			behind = behind || p.Next < share.Stable
 		}
 		switch {
-		case failure != nil:
+		case !f.send(), failure != nil:
 			return failure
 		case wait == 0 && (!behind || !advanced):
 			wait = f.reader.pace
@@ -127,13 +131,12 @@ func (f *fetcher) handle(p *partition, share wire.Fetched, sentAt time.Time) err
 		}
 		return share.Err
 	}
-	position, err := f.decoder.Read(share, p.Position, func(record wire.Record) {
-		r.handler.Record(Record{
-			Topic: p.Topic, Partition: int(p.Index), Offset: record.Offset, Time: record.Time,
-			// Copies, so that a kept value does not pin a whole reply.
-			Key: bytes.Clone(record.Key), Value: bytes.Clone(record.Value),
-		})
-	})
+	var records []Record
+	emit := r.handler.Record
+	if r.feed != nil {
+		emit = func(record Record) { records = append(records, record) }
+	}
+	position, err := f.decoder.Read(share, p.Position, emit)
 
 	r.mu.Lock()
 	if position.Next > p.Next {
@@ -142,6 +145,7 @@ func (f *fetcher) handle(p *partition, share wire.Fetched, sentAt time.Time) err
 	p.Next, p.ReadEpoch, p.stable = position.Next, position.ReadEpoch, share.Stable
 	p.observe(share.Watermark, sentAt, r.pace/4)
 	r.mu.Unlock()
+	f.collect(p, records)
 
 	// Starting again from the oldest record would only meet the same batch.
 	if err != nil && !r.opts.FromStart {

@@ -7,27 +7,33 @@ import (
 	"github.com/portico-bff/portico/internal/kafka/wire"
 )
 
-const maxMarks = 32
+const maxSightings = 32
 
-type topic struct {
-	id         wire.TopicID
+// unknownEpoch is Kafka's value for a leader epoch that is not known.
+const unknownEpoch = -1
+
+type topicState struct {
+	id         string
 	partitions []*partition
 }
 
 // partition is the place reached in one log, and what that proves.
 type partition struct {
 	wire.Position
+	topicID string
 	// placed is false until a starting offset is learnt, and again after a gap.
 	placed            bool
 	watermark, stable int64
 	// provenAt: every record acknowledged before it has been handled.
 	provenAt time.Time
-	// marks are watermarks seen and not yet reached, oldest first.
-	marks []mark
+	// gap is set from a loss of records until the feed, if there is one, has been told.
+	gap bool
+	// sightings are watermarks seen and not yet reached, oldest first.
+	sightings []sighting
 }
 
-// mark says that all records acknowledged before at lie below offset.
-type mark struct {
+// sighting says that all records acknowledged before at lie below offset.
+type sighting struct {
 	offset int64
 	at     time.Time
 }
@@ -41,24 +47,24 @@ func (p *partition) String() string { return fmt.Sprintf("partition %d of topic 
 func (p *partition) observe(watermark int64, sentAt time.Time, spacing time.Duration) {
 	p.watermark = watermark
 	if p.Next >= watermark {
-		p.provenAt, p.marks = sentAt, p.marks[:0]
+		p.provenAt, p.sightings = sentAt, p.sightings[:0]
 		return
 	}
-	for len(p.marks) > 0 && p.marks[0].offset <= p.Next {
-		p.provenAt, p.marks = p.marks[0].at, p.marks[1:]
+	for len(p.sightings) > 0 && p.sightings[0].offset <= p.Next {
+		p.provenAt, p.sightings = p.sightings[0].at, p.sightings[1:]
 	}
-	if n := len(p.marks); n == 0 || n < maxMarks && sentAt.Sub(p.marks[n-1].at) >= spacing {
-		p.marks = append(p.marks, mark{watermark, sentAt})
+	if n := len(p.sightings); n == 0 || n < maxSightings && sentAt.Sub(p.sightings[n-1].at) >= spacing {
+		p.sightings = append(p.sightings, sighting{watermark, sentAt})
 	}
 }
 
-// partitions yields every known partition, by topic and index. The caller holds
-// mu or is Run's goroutine.
+// partitions yields every partition that is read, by topic and index. The caller
+// holds mu or is Run's goroutine.
 func (r *Reader) partitions(yield func(*partition) bool) {
 	for _, name := range r.opts.Topics {
 		if t := r.topics[name]; t != nil {
 			for _, p := range t.partitions {
-				if !yield(p) {
+				if r.feed.includes(p) && !yield(p) {
 					return
 				}
 			}
@@ -79,6 +85,6 @@ func (r *Reader) lose(p *partition, why error) {
 	r.opts.Logger.Warn("Kafka records were lost before they were read", "topic", p.Topic, "partition", p.Index, "offset", p.Next, "why", why)
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	p.placed, p.provenAt, p.marks = false, time.Time{}, nil
+	p.placed, p.gap, p.provenAt, p.sightings = false, true, time.Time{}, nil
 	p.Next, p.watermark, p.stable = 0, 0, 0
 }

@@ -1,4 +1,6 @@
-// Package tail reads every partition of some Kafka topics, and proves how far.
+// Package tail is the one Kafka reader. A Reader follows every partition of some
+// topics and proves how far it has read. A Topic starts Readers from places that
+// its caller keeps, and finds where a topic ends.
 //
 // Run's goroutine owns the list of partitions and starts one fetcher for each
 // leader. A partition's position belongs to its fetcher while that runs, and to
@@ -12,31 +14,24 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"math/rand/v2"
 	"slices"
 	"sync"
 	"time"
 
 	"github.com/portico-bff/portico/bus/cluster"
+	"github.com/portico-bff/portico/internal/kafka/wire"
 	"github.com/portico-bff/portico/internal/pause"
 )
 
 const (
 	defaultMaxLag = 2 * time.Second
-	firstRetry    = 20 * time.Millisecond
-	lastRetry     = time.Second
 	remindEvery   = 30 * time.Second
 )
 
-// Record is a committed Kafka record. The handler may keep Key and Value; a nil
-// Value is a tombstone.
-type Record struct {
-	Topic      string
-	Partition  int
-	Offset     int64
-	Time       time.Time
-	Key, Value []byte
-}
+var retries = pause.Backoff{First: 15 * time.Millisecond, Longest: 800 * time.Millisecond}
+
+// Record is a committed Kafka record, which its receiver may keep.
+type Record = wire.Record
 
 // Handler receives what a Reader learns. Restart and Confirm come from one
 // goroutine, and may run beside Record.
@@ -85,6 +80,8 @@ type Status struct {
 type Reader struct {
 	opts    Options
 	handler Handler
+	// feed is set by Topic.Follow, and gets the records in the handler's place.
+	feed *feed
 	// pace is how long a fetch waits and how often a proof is checked. An idle
 	// proof is at most three paces old.
 	pace time.Duration
@@ -99,7 +96,7 @@ type Reader struct {
 	warnedAt   time.Time
 
 	mu        sync.Mutex
-	topics    map[string]*topic
+	topics    map[string]*topicState
 	confirmed time.Time
 	trouble   error
 	gaps      uint64
@@ -117,10 +114,10 @@ func New(o Options, h Handler) *Reader {
 		timeout:    min(max(o.MaxLag*3/2, time.Second), 10*time.Second),
 		wake:       make(chan struct{}, 1),
 		fetchers:   map[int32]*fetcher{},
-		topics:     map[string]*topic{},
+		topics:     map[string]*topicState{},
 		restartDue: true,
 	}
-	r.directory = directory{cluster: o.Cluster, timeout: r.timeout, turn: rand.IntN(1 << 16)}
+	r.directory = directory{cluster: o.Cluster, timeout: r.timeout}
 	return r
 }
 
@@ -133,8 +130,7 @@ func (r *Reader) Run(ctx context.Context) error {
 	defer r.directory.hangUp()
 	defer r.stopFetchers()
 
-	retry := firstRetry
-	for {
+	for failures := 0; ; {
 		err := r.step(ctx)
 		select {
 		case <-ctx.Done():
@@ -144,20 +140,19 @@ func (r *Reader) Run(ctx context.Context) error {
 		caughtUp := r.report(err)
 		delay, wake := r.pace, r.wake
 		if err != nil {
-			// Jitter keeps many replicas from returning to a broker together.
-			delay, wake = retry/2+rand.N(retry/2), nil
-			retry = min(2*retry, lastRetry)
+			failures++
+			delay, wake = retries.After(failures), nil
 			if !caughtUp {
 				r.directory.hangUp() // its broker may be the one that is out of date
 			}
 		} else if caughtUp {
-			retry = firstRetry
+			failures = 0
 		}
 		pause.Until(ctx, wake, delay)
 	}
 }
 
-// step checks the fetchers' proof against the cluster, then fixes the fetchers.
+// step checks the fetchers' proof against the cluster, then brings the fetchers up to date.
 //
 // The order matters. The proof is taken first and the partition list after it,
 // so that a partition added, or a topic replaced, before the proof's time cannot
@@ -206,7 +201,8 @@ func (r *Reader) confirm(asOf time.Time) {
 func (r *Reader) report(err error) (caughtUp bool) {
 	r.mu.Lock()
 	r.trouble = err
-	starting := err == nil && r.confirmed.IsZero()
+	// A feed is behind whenever its receiver is slow, which is no fault of Kafka's.
+	expected := err == nil && (r.confirmed.IsZero() || r.feed != nil)
 	r.mu.Unlock()
 
 	problem := r.Status().Problem
@@ -214,7 +210,7 @@ func (r *Reader) report(err error) (caughtUp bool) {
 	case problem == "" && !r.warnedAt.IsZero():
 		r.warnedAt = time.Time{}
 		r.opts.Logger.Info("caught up with Kafka", "topics", r.opts.Topics)
-	case problem != "" && !starting && time.Since(r.warnedAt) > remindEvery:
+	case problem != "" && !expected && time.Since(r.warnedAt) > remindEvery:
 		r.warnedAt = time.Now()
 		r.opts.Logger.Warn("not caught up with Kafka", "topics", r.opts.Topics, "problem", problem)
 	}

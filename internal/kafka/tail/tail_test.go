@@ -20,6 +20,7 @@ import (
 
 	"github.com/portico-bff/portico/bus/cluster"
 	"github.com/portico-bff/portico/fixtures/broker"
+	"github.com/portico-bff/portico/fixtures/poll"
 	"github.com/portico-bff/portico/internal/kafka/tail"
 )
 
@@ -94,10 +95,8 @@ func (s *scene) write(values ...string) {
 
 func (s *scene) until(holds func(tail.Status) bool) {
 	s.Helper()
-	for deadline := time.Now().Add(time.Minute); !holds(s.Status()); time.Sleep(2 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			s.Fatalf("gave up at %+v", s.Status())
-		}
+	if poll.Until(s.Context(), "", func() bool { return holds(s.Status()) }) != nil {
+		s.Fatalf("gave up at %+v", s.Status())
 	}
 }
 
@@ -188,7 +187,7 @@ func TestAProofNeedsAPartitionListAsYoungAsItself(t *testing.T) {
 		if request.Key() == int16(kmsg.Fetch) {
 			fetches.Add(1)
 		}
-		readers := request.Key() == int16(kmsg.Metadata) && request.GetVersion() == 10
+		readers := request.Key() == int16(kmsg.Metadata) && request.GetVersion() == 12
 		return nil, errors.New("hang up"), readers && refuse.Load()
 	})
 	s.complains("closed the connection")

@@ -1,7 +1,6 @@
-// Package wire asks one Kafka broker the four questions that a proof of being
-// caught up needs. It is built on kafka-go's protocol package, below
-// kafka.Client, which caches metadata and hides topic ids, leader epochs and
-// where a batch ends.
+// Package wire asks one Kafka broker what a reader needs to prove that it is
+// caught up. kafka.Client cannot: it caches metadata, and hides topic ids, leader
+// epochs and where a batch ends. The messages are kmsg's generated ones.
 package wire
 
 import (
@@ -19,11 +18,8 @@ import (
 	"time"
 
 	"github.com/segmentio/kafka-go"
-	"github.com/segmentio/kafka-go/protocol"
-	"github.com/segmentio/kafka-go/protocol/apiversions"
-	"github.com/segmentio/kafka-go/protocol/saslauthenticate"
-	"github.com/segmentio/kafka-go/protocol/saslhandshake"
 	"github.com/segmentio/kafka-go/sasl"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/portico-bff/portico/bus/cluster"
 )
@@ -32,49 +28,46 @@ import (
 // HTTP answer spell when read as a length.
 const maxReply = 128 << 20
 
-// versions are those spoken here. Kafka has had them all since 2.8, whose
-// Metadata version 10 brought topic ids.
-var versions = map[protocol.ApiKey]int16{
-	protocol.ApiVersions:          0,
-	protocol.SaslHandshake:        1,
-	protocol.SaslAuthenticate:     0,
-	protocol.Metadata:             10,
-	protocol.ListOffsets:          5,
-	protocol.OffsetForLeaderEpoch: 3,
-	protocol.Fetch:                11,
-}
-
-func init() {
-	// An override leaves kafka-go's own Metadata in place for its other users.
-	protocol.RegisterOverride(&metadataRequest{}, &metadataRequest{}, metadataWithIDs)
-	protocol.Register(&epochRequest{}, &epochResponse{})
+// spoken gives the versions of each request that serve, and what the oldest brought.
+var spoken = map[kmsg.Key]struct {
+	oldest, newest int16
+	brought        string
+}{
+	kmsg.SASLHandshake:        {1, 1, "SASL inside Kafka's own requests"},
+	kmsg.SASLAuthenticate:     {0, 2, "SASL inside Kafka's own requests"},
+	kmsg.Metadata:             {10, 12, "topic ids (Kafka 2.8 or later)"},
+	kmsg.ListOffsets:          {4, 7, "leader epochs"},
+	kmsg.OffsetForLeaderEpoch: {2, 4, "leader epochs"},
+	kmsg.Fetch:                {9, 12, "leader epochs"},
 }
 
 // Conn is a connection to one broker. Only Close may be called concurrently.
 // After an error from any method it is good for nothing else.
 type Conn struct {
-	socket  *patientConn
-	reader  *bufio.Reader
-	unwatch func() bool
-	serial  int32
-	reply   []byte
+	socket    *idleTimeoutConn
+	reader    *bufio.Reader
+	unwatch   func() bool
+	formatter *kmsg.RequestFormatter
+	offered   []kmsg.ApiVersionsResponseApiKey
+	serial    int32
+	buffer    []byte
 }
 
-// patientConn fails when the peer is silent for a whole timeout, however long
+// idleTimeoutConn fails when the peer is silent for a whole timeout, however long
 // a reply that keeps arriving takes.
-type patientConn struct {
+type idleTimeoutConn struct {
 	net.Conn
 	timeout time.Duration
 }
 
-func (c *patientConn) Read(p []byte) (int, error) {
+func (c *idleTimeoutConn) Read(p []byte) (int, error) {
 	if err := c.SetReadDeadline(time.Now().Add(c.timeout)); err != nil {
 		return 0, err
 	}
 	return c.Conn.Read(p)
 }
 
-func (c *patientConn) Write(p []byte) (int, error) {
+func (c *idleTimeoutConn) Write(p []byte) (int, error) {
 	if err := c.SetWriteDeadline(time.Now().Add(c.timeout)); err != nil {
 		return 0, err
 	}
@@ -96,11 +89,13 @@ func Dial(ctx context.Context, o cluster.Options, addr string, timeout time.Dura
 		}
 		return nil, fmt.Errorf("cannot connect: %w", err)
 	}
-	c := &Conn{socket: &patientConn{socket, timeout}}
+	c := &Conn{socket: &idleTimeoutConn{socket, timeout}, formatter: kmsg.NewRequestFormatter(kmsg.FormatterClientID(cluster.ClientID))}
 	c.reader = bufio.NewReader(c.socket)
 	c.unwatch = context.AfterFunc(ctx, func() { _ = socket.Close() })
 
-	err = c.checkVersions()
+	var versions kmsg.ApiVersionsResponse
+	err = c.exchange(&kmsg.ApiVersionsRequest{}, &versions)
+	c.offered = versions.ApiKeys
 	if o.TLS == nil && hungUp(err) {
 		err = fmt.Errorf("%w (does it expect TLS?)", err)
 	}
@@ -124,29 +119,13 @@ func (c *Conn) Close() {
 
 func hungUp(err error) bool { return errors.Is(err, io.EOF) }
 
-func (c *Conn) checkVersions() error {
-	var reply apiversions.Response
-	if err := c.call(&apiversions.Request{}, &reply); err != nil {
-		return err
-	}
-	for _, key := range []protocol.ApiKey{protocol.Metadata, protocol.ListOffsets, protocol.OffsetForLeaderEpoch, protocol.Fetch} {
-		spoken := slices.ContainsFunc(reply.ApiKeys, func(k apiversions.ApiKeyResponse) bool {
-			return k.ApiKey == int16(key) && k.MinVersion <= versions[key] && versions[key] <= k.MaxVersion
-		})
-		if !spoken {
-			return fmt.Errorf("it lacks version %d of the %s request: Kafka 2.8 or later is needed", versions[key], key)
-		}
-	}
-	return nil
-}
-
 func (c *Conn) authenticate(ctx context.Context, mechanism sasl.Mechanism, addr string) error {
-	var handshake saslhandshake.Response
-	if err := c.call(&saslhandshake.Request{Mechanism: mechanism.Name()}, &handshake); err != nil {
+	var handshake kmsg.SASLHandshakeResponse
+	if err := c.call(&kmsg.SASLHandshakeRequest{Mechanism: mechanism.Name()}, &handshake); err != nil {
 		return err
 	}
 	if handshake.ErrorCode != 0 {
-		return fmt.Errorf("the broker offers %v: %w", handshake.Mechanisms, codeError(handshake.ErrorCode))
+		return fmt.Errorf("the broker offers %v: %w", handshake.SupportedMechanisms, codeError(handshake.ErrorCode))
 	}
 	// addr has been dialled, so it is well formed.
 	host, portText, _ := net.SplitHostPort(addr)
@@ -155,29 +134,38 @@ func (c *Conn) authenticate(ctx context.Context, mechanism sasl.Mechanism, addr 
 
 	session, answer, err := mechanism.Start(ctx)
 	for done := false; err == nil && !done; {
-		var challenge saslauthenticate.Response
-		if err := c.call(&saslauthenticate.Request{AuthBytes: answer}, &challenge); err != nil {
+		var challenge kmsg.SASLAuthenticateResponse
+		if err := c.call(&kmsg.SASLAuthenticateRequest{SASLAuthBytes: answer}, &challenge); err != nil {
 			return err
 		}
 		if challenge.ErrorCode != 0 {
 			return codeError(challenge.ErrorCode)
 		}
-		done, answer, err = session.Next(ctx, challenge.AuthBytes)
+		done, answer, err = session.Next(ctx, challenge.SASLAuthBytes)
 	}
 	return err
 }
 
-// call sends request and decodes the broker's answer into reply.
-func (c *Conn) call(request, reply protocol.Message) error {
-	body, err := c.exchange(request)
-	if err != nil {
-		return err
+// call sends request in the newest version that both sides speak.
+func (c *Conn) call(request kmsg.Request, reply kmsg.Response) error {
+	key := kmsg.Key(request.Key())
+	ours := spoken[key]
+	i := slices.IndexFunc(c.offered, func(k kmsg.ApiVersionsResponseApiKey) bool { return k.ApiKey == request.Key() })
+	if i < 0 {
+		return fmt.Errorf("it does not offer the %s request", key.Name())
 	}
-	return protocol.Unmarshal(body, versions[request.ApiKey()], reply)
+	switch theirs := c.offered[i]; {
+	case theirs.MaxVersion < ours.oldest:
+		return fmt.Errorf("it offers %s up to version %d, and Portico needs version %d for %s", key.Name(), theirs.MaxVersion, ours.oldest, ours.brought)
+	case theirs.MinVersion > ours.newest:
+		return fmt.Errorf("it offers %s from version %d, and Portico speaks up to version %d: upgrade Portico", key.Name(), theirs.MinVersion, ours.newest)
+	}
+	request.SetVersion(min(ours.newest, c.offered[i].MaxVersion))
+	return c.exchange(request, reply)
 }
 
-// exchange returns the reply's bytes, which are valid until the next call.
-func (c *Conn) exchange(request protocol.Message) (body []byte, err error) {
+// exchange decodes the answer into reply, whose byte slices are valid until the next call.
+func (c *Conn) exchange(request kmsg.Request, reply kmsg.Response) (err error) {
 	defer func() {
 		switch {
 		case errors.Is(err, os.ErrDeadlineExceeded):
@@ -187,25 +175,29 @@ func (c *Conn) exchange(request protocol.Message) (body []byte, err error) {
 		}
 	}()
 	c.serial++
-	if err := protocol.WriteRequest(c.socket, versions[request.ApiKey()], c.serial, cluster.ClientID, request); err != nil {
-		return nil, err
+	if _, err := c.socket.Write(c.formatter.AppendRequest(c.buffer[:0], request, c.serial)); err != nil {
+		return err
 	}
-	var length [4]byte
-	if _, err := io.ReadFull(c.reader, length[:]); err != nil {
-		return nil, err
+	var size uint32
+	if err := binary.Read(c.reader, binary.BigEndian, &size); err != nil {
+		return err
 	}
-	size := binary.BigEndian.Uint32(length[:])
-	if size < 4 || size > maxReply {
-		return nil, errors.New("its reply is not Kafka's protocol (is the port right, and does it expect TLS?)")
+	if size < 5 || size > maxReply {
+		return errors.New("its reply is not Kafka's protocol (is the port right, and does it expect TLS?)")
 	}
-	c.reply = slices.Grow(c.reply[:0], int(size))[:size]
-	if _, err := io.ReadFull(c.reader, c.reply); err != nil {
-		return nil, err
+	c.buffer = slices.Grow(c.buffer[:0], int(size))[:size]
+	if _, err := io.ReadFull(c.reader, c.buffer); err != nil {
+		return err
 	}
-	if int32(binary.BigEndian.Uint32(c.reply)) != c.serial {
-		return nil, errors.New("it answered another request")
+	if int32(binary.BigEndian.Uint32(c.buffer)) != c.serial {
+		return errors.New("it answered another request")
 	}
-	return c.reply[4:], nil
+	body := c.buffer[4:]
+	if request.IsFlexible() {
+		body = body[1:] // the count of the header's tagged fields, of which Kafka defines none
+	}
+	reply.SetVersion(request.GetVersion())
+	return reply.ReadFrom(body)
 }
 
 // brokerError is a kafka.Error without the paragraph that describes it.

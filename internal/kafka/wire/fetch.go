@@ -3,8 +3,7 @@ package wire
 import (
 	"time"
 
-	"github.com/segmentio/kafka-go/protocol"
-	"github.com/segmentio/kafka-go/protocol/fetch"
+	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
 // These bound memory whatever the backlog. A broker still sends one batch that
@@ -13,6 +12,8 @@ const (
 	maxFetchBytes     = 4 << 20
 	maxPartitionBytes = 1 << 20
 )
+
+type abortedTransaction = kmsg.FetchResponseTopicPartitionAbortedTransaction
 
 // Fetched is one partition's share of a fetch.
 type Fetched struct {
@@ -23,54 +24,27 @@ type Fetched struct {
 	// Stable is where the oldest open transaction starts, or else Watermark.
 	Stable int64
 
-	aborted []fetch.ResponseTransaction
+	aborted []abortedTransaction
 	batches []byte
 }
-
-// fetchResponse is fetch.Response with the record batches left as bytes.
-type fetchResponse struct {
-	ThrottleTimeMs int32 `kafka:"min=v11,max=v11"`
-	ErrorCode      int16 `kafka:"min=v11,max=v11"`
-	SessionID      int32 `kafka:"min=v11,max=v11"`
-	Topics         []struct {
-		Topic      string `kafka:"min=v11,max=v11"`
-		Partitions []struct {
-			Partition        int32                       `kafka:"min=v11,max=v11"`
-			ErrorCode        int16                       `kafka:"min=v11,max=v11"`
-			HighWatermark    int64                       `kafka:"min=v11,max=v11"`
-			LastStableOffset int64                       `kafka:"min=v11,max=v11"`
-			LogStartOffset   int64                       `kafka:"min=v11,max=v11"`
-			Aborted          []fetch.ResponseTransaction `kafka:"min=v11,max=v11"`
-			PreferredReplica int32                       `kafka:"min=v11,max=v11"`
-			Batches          []byte                      `kafka:"min=v11,max=v11"`
-		} `kafka:"min=v11,max=v11"`
-	} `kafka:"min=v11,max=v11"`
-}
-
-func (*fetchResponse) ApiKey() protocol.ApiKey { return protocol.Fetch } //nolint:revive // kafka-go's spelling
 
 // Fetch reads committed records from each position. The broker answers as soon
 // as it has one, or after wait. It fills its reply in the order of positions.
 func (c *Conn) Fetch(positions []Position, wait time.Duration) ([]Fetched, error) {
-	request := &fetch.Request{
-		ReplicaID:      consumerReplicaID,
-		MaxWaitTime:    int32(wait.Milliseconds()),
-		MinBytes:       1,
-		MaxBytes:       maxFetchBytes,
-		IsolationLevel: readCommitted,
-		SessionEpoch:   -1, // no session: every reply states every watermark
-	}
+	request := kmsg.NewPtrFetchRequest() // with no session, so that every reply states every watermark
+	request.MaxWaitMillis, request.IsolationLevel = int32(wait.Milliseconds()), readCommitted
+	request.MinBytes, request.MaxBytes = 1, maxFetchBytes
 	request.Topics = byTopic(positions,
-		func(p Position) fetch.RequestPartition {
-			return fetch.RequestPartition{
+		func(p Position) kmsg.FetchRequestTopicPartition {
+			return kmsg.FetchRequestTopicPartition{
 				Partition: p.Index, CurrentLeaderEpoch: p.LeaderEpoch, FetchOffset: p.Next,
-				LogStartOffset: -1, PartitionMaxBytes: maxPartitionBytes,
+				LastFetchedEpoch: -1, LogStartOffset: -1, PartitionMaxBytes: maxPartitionBytes,
 			}
 		},
-		func(name string, partitions []fetch.RequestPartition) fetch.RequestTopic {
-			return fetch.RequestTopic{Topic: name, Partitions: partitions}
+		func(name string, partitions []kmsg.FetchRequestTopicPartition) kmsg.FetchRequestTopic {
+			return kmsg.FetchRequestTopic{Topic: name, Partitions: partitions}
 		})
-	var reply fetchResponse
+	var reply kmsg.FetchResponse
 	if err := c.call(request, &reply); err != nil {
 		return nil, err
 	}
@@ -80,7 +54,7 @@ func (c *Conn) Fetch(positions []Position, wait time.Duration) ([]Fetched, error
 			fetched = append(fetched, Fetched{
 				Partition: Partition{t.Topic, p.Partition}, Err: codeError(p.ErrorCode),
 				Watermark: p.HighWatermark, Stable: p.LastStableOffset,
-				aborted: p.Aborted, batches: p.Batches,
+				aborted: p.AbortedTransactions, batches: p.RecordBatches,
 			})
 		}
 	}

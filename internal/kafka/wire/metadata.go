@@ -1,12 +1,13 @@
 package wire
 
 import (
+	"encoding/hex"
 	"errors"
 	"fmt"
 	"net"
 	"strconv"
 
-	"github.com/segmentio/kafka-go/protocol"
+	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
 // Metadata is one broker's view of the cluster.
@@ -16,13 +17,11 @@ type Metadata struct {
 	Topics  map[string]Topic
 }
 
-// TopicID tells a topic from an earlier one of the same name (KIP-516).
-type TopicID [16]byte
-
 // Topic is what a broker knows of a topic, unless Err is set.
 type Topic struct {
 	Err error
-	ID  TopicID
+	// ID tells it from an earlier topic of the same name (KIP-516). It is in hex, or "".
+	ID string
 	// Leaders is indexed by partition.
 	Leaders []Leader
 }
@@ -31,33 +30,14 @@ type Topic struct {
 // Epoch rises whenever the leadership changes.
 type Leader struct{ Node, Epoch int32 }
 
-const metadataWithIDs protocol.OverrideTypeKey = 10
-
-type metadataRequest struct {
-	_                 struct{}        `kafka:"min=v10,max=v10,tag"`
-	Topics            []metadataTopic `kafka:"min=v10,max=v10"`
-	CreateTopics      bool            `kafka:"min=v10,max=v10"`
-	ClusterOperations bool            `kafka:"min=v10,max=v10"`
-	TopicOperations   bool            `kafka:"min=v10,max=v10"`
-}
-
-type metadataTopic struct {
-	IDHigh int64  `kafka:"min=v10,max=v10"`
-	IDLow  int64  `kafka:"min=v10,max=v10"`
-	Name   string `kafka:"min=v10,max=v10"`
-}
-
-func (*metadataRequest) ApiKey() protocol.ApiKey { return protocol.Metadata } //nolint:revive // kafka-go's spelling
-
-func (*metadataRequest) TypeKey() protocol.OverrideTypeKey { return metadataWithIDs }
-
 // Metadata asks about topics. It is never cached and never creates one.
 func (c *Conn) Metadata(topics []string) (Metadata, error) {
-	request := &metadataRequest{}
+	request := &kmsg.MetadataRequest{}
 	for _, name := range topics {
-		request.Topics = append(request.Topics, metadataTopic{Name: name})
+		request.Topics = append(request.Topics, kmsg.MetadataRequestTopic{Topic: &name})
 	}
-	body, err := c.exchange(request)
+	var reply kmsg.MetadataResponse
+	err := c.call(request, &reply)
 	if hungUp(err) {
 		// What a broker does with a client that has skipped authentication.
 		err = fmt.Errorf("%w (is it stopping, or does it expect SASL?)", err)
@@ -65,46 +45,25 @@ func (c *Conn) Metadata(topics []string) (Metadata, error) {
 	if err != nil {
 		return Metadata{}, err
 	}
-	return decodeMetadata(body)
-}
-
-func decodeMetadata(body []byte) (Metadata, error) {
 	m := Metadata{Brokers: map[int32]string{}, Topics: map[string]Topic{}}
-	in := cursor{rest: body}
-	in.skipTags()
-	in.int32() // throttle time
-	for range in.compactLength() {
-		node, host, port := in.int32(), in.compactString(), in.int32()
-		m.Brokers[node] = net.JoinHostPort(host, strconv.Itoa(int(port)))
-		in.compactString() // rack
-		in.skipTags()
+	for _, b := range reply.Brokers {
+		m.Brokers[b.NodeID] = net.JoinHostPort(b.Host, strconv.Itoa(int(b.Port)))
 	}
-	in.compactString() // cluster id
-	in.int32()         // controller
-	for range in.compactLength() {
-		topic := Topic{Err: codeError(in.int16())}
-		name := in.compactString()
-		copy(topic.ID[:], in.take(16))
-		in.take(1) // is internal
-		topic.Leaders = make([]Leader, in.compactLength())
-		for range topic.Leaders {
-			in.int16() // an error here is about replicas, or shows as no leader
-			index := in.int32()
-			if index < 0 || int(index) >= len(topic.Leaders) {
-				return Metadata{}, fmt.Errorf("its list of partitions for %q has holes", name)
-			}
-			topic.Leaders[index] = Leader{Node: in.int32(), Epoch: in.int32()}
-			for range 3 { // replicas: all, in sync, offline
-				in.take(4 * in.compactLength())
-			}
-			in.skipTags()
+	for _, t := range reply.Topics {
+		topic := Topic{Err: codeError(t.ErrorCode), Leaders: make([]Leader, len(t.Partitions))}
+		if t.TopicID != [16]byte{} {
+			topic.ID = hex.EncodeToString(t.TopicID[:])
 		}
-		in.int32() // authorised operations
-		in.skipTags()
-		m.Topics[name] = topic
-	}
-	if in.short {
-		return Metadata{}, errors.New("its metadata is cut short")
+		// A partition's own error is about its replicas, or shows as no leader.
+		for _, p := range t.Partitions {
+			if p.Partition < 0 || int(p.Partition) >= len(topic.Leaders) {
+				return Metadata{}, errors.New("its list of partitions has holes")
+			}
+			topic.Leaders[p.Partition] = Leader{Node: p.Leader, Epoch: p.LeaderEpoch}
+		}
+		if t.Topic != nil {
+			m.Topics[*t.Topic] = topic
+		}
 	}
 	return m, nil
 }

@@ -3,8 +3,7 @@ package wire
 import (
 	"errors"
 
-	"github.com/segmentio/kafka-go/protocol"
-	"github.com/segmentio/kafka-go/protocol/listoffsets"
+	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
 // Partition names one log.
@@ -76,15 +75,15 @@ func byTopic[T, P any](positions []Position, partition func(Position) P, topic f
 
 // Edges returns one end of each partition. Positions are grouped by topic.
 func (c *Conn) Edges(positions []Position, edge Edge) (Offsets, error) {
-	request := &listoffsets.Request{ReplicaID: consumerReplicaID, IsolationLevel: readCommitted}
+	request := &kmsg.ListOffsetsRequest{ReplicaID: consumerReplicaID, IsolationLevel: readCommitted}
 	request.Topics = byTopic(positions,
-		func(p Position) listoffsets.RequestPartition {
-			return listoffsets.RequestPartition{Partition: p.Index, CurrentLeaderEpoch: p.LeaderEpoch, Timestamp: int64(edge)}
+		func(p Position) kmsg.ListOffsetsRequestTopicPartition {
+			return kmsg.ListOffsetsRequestTopicPartition{Partition: p.Index, CurrentLeaderEpoch: p.LeaderEpoch, Timestamp: int64(edge)}
 		},
-		func(name string, partitions []listoffsets.RequestPartition) listoffsets.RequestTopic {
-			return listoffsets.RequestTopic{Topic: name, Partitions: partitions}
+		func(name string, partitions []kmsg.ListOffsetsRequestTopicPartition) kmsg.ListOffsetsRequestTopic {
+			return kmsg.ListOffsetsRequestTopic{Topic: name, Partitions: partitions}
 		})
-	var reply listoffsets.Response
+	var reply kmsg.ListOffsetsResponse
 	if err := c.call(request, &reply); err != nil {
 		return nil, err
 	}
@@ -97,51 +96,19 @@ func (c *Conn) Edges(positions []Position, edge Edge) (Offsets, error) {
 	return offsets, nil
 }
 
-type epochRequest struct {
-	ReplicaID int32               `kafka:"min=v3,max=v3"`
-	Topics    []epochRequestTopic `kafka:"min=v3,max=v3"`
-}
-
-type epochRequestTopic struct {
-	Topic      string                  `kafka:"min=v3,max=v3"`
-	Partitions []epochRequestPartition `kafka:"min=v3,max=v3"`
-}
-
-type epochRequestPartition struct {
-	Partition          int32 `kafka:"min=v3,max=v3"`
-	CurrentLeaderEpoch int32 `kafka:"min=v3,max=v3"`
-	LeaderEpoch        int32 `kafka:"min=v3,max=v3"`
-}
-
-type epochResponse struct {
-	ThrottleTimeMs int32 `kafka:"min=v3,max=v3"`
-	Topics         []struct {
-		Topic      string `kafka:"min=v3,max=v3"`
-		Partitions []struct {
-			ErrorCode   int16 `kafka:"min=v3,max=v3"`
-			Partition   int32 `kafka:"min=v3,max=v3"`
-			LeaderEpoch int32 `kafka:"min=v3,max=v3"`
-			EndOffset   int64 `kafka:"min=v3,max=v3"`
-		} `kafka:"min=v3,max=v3"`
-	} `kafka:"min=v3,max=v3"`
-}
-
-func (*epochRequest) ApiKey() protocol.ApiKey  { return protocol.OffsetForLeaderEpoch } //nolint:revive // kafka-go's spelling
-func (*epochResponse) ApiKey() protocol.ApiKey { return protocol.OffsetForLeaderEpoch } //nolint:revive // kafka-go's spelling
-
 // EpochEnds returns where each position's ReadEpoch ends in the leader's log.
 // An end before Next means that the log was cut back and may have been written
 // over (KIP-320). Positions are grouped by topic.
 func (c *Conn) EpochEnds(positions []Position) (Offsets, error) {
-	request := &epochRequest{ReplicaID: consumerReplicaID}
+	request := &kmsg.OffsetForLeaderEpochRequest{ReplicaID: consumerReplicaID}
 	request.Topics = byTopic(positions,
-		func(p Position) epochRequestPartition {
-			return epochRequestPartition{p.Index, p.LeaderEpoch, p.ReadEpoch}
+		func(p Position) kmsg.OffsetForLeaderEpochRequestTopicPartition {
+			return kmsg.OffsetForLeaderEpochRequestTopicPartition{Partition: p.Index, CurrentLeaderEpoch: p.LeaderEpoch, LeaderEpoch: p.ReadEpoch}
 		},
-		func(name string, partitions []epochRequestPartition) epochRequestTopic {
-			return epochRequestTopic{name, partitions}
+		func(name string, partitions []kmsg.OffsetForLeaderEpochRequestTopicPartition) kmsg.OffsetForLeaderEpochRequestTopic {
+			return kmsg.OffsetForLeaderEpochRequestTopic{Topic: name, Partitions: partitions}
 		})
-	var reply epochResponse
+	var reply kmsg.OffsetForLeaderEpochResponse
 	if err := c.call(request, &reply); err != nil {
 		return nil, err
 	}

@@ -3,6 +3,7 @@ package wire
 import (
 	"bytes"
 	"cmp"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"hash/crc32"
@@ -11,7 +12,7 @@ import (
 	"time"
 
 	"github.com/segmentio/kafka-go/protocol"
-	"github.com/segmentio/kafka-go/protocol/fetch"
+	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
 // maxBatch bounds a batch once decompressed. Producers default to 1 MiB.
@@ -19,28 +20,28 @@ const maxBatch = 128 << 20
 
 const logAppendTime protocol.Attributes = 1 << 3
 
+// Where these begin in a batch.
+const (
+	lengthAt      = 8
+	bodyAt        = 12
+	formatAt      = 16
+	checksummedAt = 21
+)
+
 var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 
 // ErrUnreadable marks a batch that can never be decoded.
 var ErrUnreadable = errors.New("unreadable batch")
 
-// Record is a committed record. Key and Value are valid only during the call
-// that is given them; nil is Kafka's null.
+// Record is a committed record. Its receiver may keep it. A nil Value is a tombstone.
 type Record struct {
+	Topic      string
+	Partition  int
 	Offset     int64
 	Time       time.Time
 	Key, Value []byte
-}
-
-// batch is a record batch in format 2, the only one written since Kafka 0.11.
-type batch struct {
-	first, last        int64
-	epoch              int32
-	attributes         protocol.Attributes
-	firstTime, maxTime int64
-	producer           int64
-	count              int32
-	records            []byte
+	// Epoch is the leader epoch in which it was written.
+	Epoch int32
 }
 
 // Decoder walks fetched batches, reusing one buffer. The zero value is ready.
@@ -51,84 +52,86 @@ type Decoder struct{ plain bytes.Buffer }
 // records and offsets that compaction emptied.
 func (d *Decoder) Read(f Fetched, at Position, emit func(Record)) (Position, error) {
 	aborts := newAborts(f.aborted)
-	for in := (cursor{rest: f.batches}); ; {
-		first := in.int64()
-		body := in.take(int64(in.int32()))
-		if in.short {
-			return at, nil // brokers cut the last batch at the size limit
+	// Brokers cut the last batch at the size limit.
+	for rest := f.batches; len(rest) > formatAt; {
+		size := bodyAt + int64(binary.BigEndian.Uint32(rest[lengthAt:]))
+		if size > int64(len(rest)) {
+			break
 		}
-		b, err := parseBatch(first, body)
+		b, err := parseBatch(rest, size)
 		if err == nil && aborts.admits(b) {
-			err = d.emitRecords(b, &at.Next, emit)
+			err = d.emitRecords(b, &at, emit)
 		}
 		if err != nil {
-			return at, fmt.Errorf("%w at offset %d: %w", ErrUnreadable, first, err)
+			return at, fmt.Errorf("%w at offset %d: %w", ErrUnreadable, at.Next, err)
 		}
-		if b.last+1 >= at.Next {
-			at.Next, at.ReadEpoch = b.last+1, b.epoch
+		if next := lastOffset(b) + 1; next >= at.Next {
+			at.Next, at.ReadEpoch = next, b.PartitionLeaderEpoch
 		}
+		rest = rest[size:]
 	}
+	return at, nil
 }
 
-func parseBatch(first int64, body []byte) (batch, error) {
-	in := cursor{rest: body}
-	b := batch{first: first, epoch: in.int32()}
-	if format := in.fixed(1); format != 2 {
+func lastOffset(b kmsg.RecordBatch) int64 { return b.FirstOffset + int64(b.LastOffsetDelta) }
+
+// parseBatch reads format 2, the only one written since Kafka 0.11.
+func parseBatch(data []byte, size int64) (b kmsg.RecordBatch, err error) {
+	if format := data[formatAt]; format != 2 {
 		return b, fmt.Errorf("message format %d is not supported", format)
 	}
-	if sum := uint32(in.int32()); sum != crc32.Checksum(in.rest, castagnoli) {
-		return b, errors.New("wrong checksum")
+	if err = b.ReadFrom(data[:size]); err == nil && uint32(b.CRC) != crc32.Checksum(data[checksummedAt:size], castagnoli) {
+		err = errors.New("wrong checksum")
 	}
-	b.attributes = protocol.Attributes(in.int16())
-	b.last = first + int64(in.int32())
-	b.firstTime, b.maxTime, b.producer = in.int64(), in.int64(), in.int64()
-	in.take(2 + 4) // producer epoch, sequence
-	b.count, b.records = in.int32(), in.rest
-	if in.short {
-		return b, io.ErrUnexpectedEOF
-	}
-	return b, nil
+	return b, err
 }
 
-func (d *Decoder) emitRecords(b batch, next *int64, emit func(Record)) error {
-	if b.count == 0 {
+func (d *Decoder) emitRecords(b kmsg.RecordBatch, at *Position, emit func(Record)) error {
+	if b.NumRecords == 0 {
 		return nil
 	}
-	plain, err := d.decompress(b)
+	rest, err := d.decompress(b)
 	if err != nil {
 		return err
 	}
-	records := cursor{rest: plain}
-	for range b.count {
-		in := cursor{rest: records.take(records.varint())}
-		in.take(1) // attributes
-		millis := b.firstTime + in.varint()
-		if b.attributes&logAppendTime != 0 {
-			millis = b.maxTime
-		}
-		record := Record{Time: time.UnixMilli(millis), Offset: b.first + in.varint(), Key: in.varBytes(), Value: in.varBytes()}
-		if in.short {
+	for range b.NumRecords {
+		length, prefix := binary.Varint(rest)
+		if prefix <= 0 || length < 0 || length > int64(len(rest)-prefix) {
 			return io.ErrUnexpectedEOF
 		}
+		size := prefix + int(length)
+		var r kmsg.Record
+		// A copy, so that a kept value does not pin a whole reply.
+		if err := r.ReadFrom(bytes.Clone(rest[:size])); err != nil {
+			return err
+		}
+		rest = rest[size:]
+		millis := b.FirstTimestamp + r.TimestampDelta64
+		if protocol.Attributes(b.Attributes)&logAppendTime != 0 {
+			millis = b.MaxTimestamp
+		}
 		// A batch can start before the offset that was asked for.
-		if record.Offset >= *next {
-			emit(record)
-			*next = record.Offset + 1
+		if offset := b.FirstOffset + int64(r.OffsetDelta); offset >= at.Next {
+			emit(Record{
+				Topic: at.Topic, Partition: int(at.Index), Offset: offset, Epoch: b.PartitionLeaderEpoch,
+				Time: time.UnixMilli(millis), Key: r.Key, Value: r.Value,
+			})
+			at.Next, at.ReadEpoch = offset+1, b.PartitionLeaderEpoch
 		}
 	}
 	return nil
 }
 
-func (d *Decoder) decompress(b batch) ([]byte, error) {
-	compression := b.attributes.Compression()
+func (d *Decoder) decompress(b kmsg.RecordBatch) ([]byte, error) {
+	compression := protocol.Attributes(b.Attributes).Compression()
 	if compression == 0 {
-		return b.records, nil
+		return b.Records, nil
 	}
 	codec := compression.Codec()
 	if codec == nil {
 		return nil, fmt.Errorf("unknown compression %d", compression)
 	}
-	reader := codec.NewReader(bytes.NewReader(b.records))
+	reader := codec.NewReader(bytes.NewReader(b.Records))
 	defer reader.Close()
 	d.plain.Reset()
 	if _, err := d.plain.ReadFrom(io.LimitReader(reader, maxBatch+1)); err != nil {
@@ -143,40 +146,32 @@ func (d *Decoder) decompress(b batch) ([]byte, error) {
 
 // aborts follows which producers are inside an aborted transaction.
 type aborts struct {
-	ahead  []fetch.ResponseTransaction
+	ahead  []abortedTransaction
 	inside map[int64]bool
 }
 
-func newAborts(aborted []fetch.ResponseTransaction) aborts {
+func newAborts(aborted []abortedTransaction) aborts {
 	if len(aborted) == 0 {
 		return aborts{}
 	}
-	slices.SortFunc(aborted, func(a, b fetch.ResponseTransaction) int { return cmp.Compare(a.FirstOffset, b.FirstOffset) })
+	slices.SortFunc(aborted, func(a, b abortedTransaction) int { return cmp.Compare(a.FirstOffset, b.FirstOffset) })
 	return aborts{ahead: aborted, inside: map[int64]bool{}}
 }
 
 // admits reports whether b holds committed records. It must see every batch, in order.
-func (a *aborts) admits(b batch) bool {
-	for len(a.ahead) > 0 && a.ahead[0].FirstOffset <= b.last {
+func (a *aborts) admits(b kmsg.RecordBatch) bool {
+	for len(a.ahead) > 0 && a.ahead[0].FirstOffset <= lastOffset(b) {
 		a.inside[a.ahead[0].ProducerID] = true
 		a.ahead = a.ahead[1:]
 	}
-	if b.attributes.Control() {
-		if b.abortMarker() {
-			delete(a.inside, b.producer)
-		}
-		return false
+	attributes := protocol.Attributes(b.Attributes)
+	if !attributes.Control() {
+		return !attributes.Transactional() || !a.inside[b.ProducerID]
 	}
-	return !b.attributes.Transactional() || !a.inside[b.producer]
-}
-
-// abortMarker reads a control batch's one key: a version, then 0 for an abort.
-func (b batch) abortMarker() bool {
-	in := cursor{rest: b.records}
-	in.varint() // length
-	in.take(1)  // attributes
-	in.varint() // time
-	in.varint() // offset
-	key := in.varBytes()
-	return len(key) >= 4 && key[2] == 0 && key[3] == 0
+	var marker kmsg.Record
+	var key kmsg.ControlRecordKey
+	if marker.ReadFrom(b.Records) == nil && key.ReadFrom(marker.Key) == nil && key.Type == kmsg.ControlRecordKeyTypeAbort {
+		delete(a.inside, b.ProducerID)
+	}
+	return false
 }

@@ -1,17 +1,22 @@
 package wire
 
 import (
+	"bufio"
+	"bytes"
 	"encoding/binary"
 	"errors"
 	"hash/crc32"
+	"io"
+	"net"
 	"slices"
 	"testing"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"pgregory.net/rapid"
 )
 
-// encode writes a batch with franz-go, so that the decoder is checked against other code.
+// encode writes a batch with its length and checksum.
 func encode(b kmsg.RecordBatch) []byte {
 	b.Magic, b.Length = 2, int32(49+len(b.Records))
 	raw := b.AppendTo(nil)
@@ -70,6 +75,19 @@ func TestRubbishInABatchIsReadOrCalledUnreadable(t *testing.T) {
 	})
 }
 
+// answering returns a connection whose broker gives one reply.
+func answering(t *testing.T, body []byte) *Conn {
+	near, far := net.Pipe()
+	t.Cleanup(func() { _, _ = near.Close(), far.Close() })
+	go func() { _, _ = io.Copy(io.Discard, far) }()
+	frame := binary.BigEndian.AppendUint32(nil, uint32(4+len(body)))
+	frame = append(binary.BigEndian.AppendUint32(frame, 1), body...)
+	return &Conn{
+		socket: &idleTimeoutConn{near, time.Minute}, reader: bufio.NewReader(bytes.NewReader(frame)), formatter: kmsg.NewRequestFormatter(),
+		offered: []kmsg.ApiVersionsResponseApiKey{{ApiKey: kmsg.Metadata.Int16(), MaxVersion: 10}},
+	}
+}
+
 func TestMetadataIsReadWholeOrRefused(t *testing.T) {
 	name, rack := "changes", "a"
 	reply := kmsg.MetadataResponse{
@@ -83,14 +101,13 @@ func TestMetadataIsReadWholeOrRefused(t *testing.T) {
 	reply.Brokers[0].UnknownTags.Set(5, []byte("later"))
 	body := reply.AppendTo([]byte{0})
 
-	m, err := decodeMetadata(body)
+	m, err := answering(t, body).Metadata(nil)
 	topic := m.Topics[name]
-	if err != nil || m.Brokers[3] != "[::1]:9092" || topic.ID != (TopicID{7}) || !slices.Equal(topic.Leaders, []Leader{{3, 9}, {-1, 4}}) {
+	if err != nil || m.Brokers[3] != "[::1]:9092" || topic.ID != "07000000000000000000000000000000" || !slices.Equal(topic.Leaders, []Leader{{3, 9}, {-1, 4}}) {
 		t.Fatalf("got %+v, %v", m, err)
 	}
-	const unread = 5 // the cluster's authorised operations and tags
-	for size := range len(body) - unread {
-		if _, err := decodeMetadata(body[:size]); err == nil {
+	for size := range len(body) {
+		if _, err := answering(t, body[:size]).Metadata(nil); err == nil {
 			t.Errorf("the first %d bytes were taken for all %d", size, len(body))
 		}
 	}

@@ -19,22 +19,22 @@ type Progress struct {
 	Note string
 }
 
-// Ledger reads and writes the progress of any group. It is safe for concurrent use.
-type Ledger struct {
+// Offsets reads and writes the progress of any group. It is safe for concurrent use.
+type Offsets struct {
 	client    kafka.Client
 	transport *kafka.Transport
 }
 
-// NewLedger returns a Ledger that connects when first used. Its owner calls Close.
-func NewLedger(c cluster.Options) *Ledger {
+// NewOffsets returns Offsets that connect when first used. Their owner calls Close.
+func NewOffsets(c cluster.Options) *Offsets {
 	transport := c.Transport()
 	transport.MetadataTopics = []string{} // it needs only the brokers
-	return &Ledger{client: kafka.Client{Addr: kafka.TCP(c.Brokers...), Transport: transport, Timeout: requestTimeout}, transport: transport}
+	return &Offsets{client: kafka.Client{Addr: kafka.TCP(c.Brokers...), Transport: transport, Timeout: requestTimeout}, transport: transport}
 }
 
 // Read returns a group's progress in those of the partitions where it has any.
-func (l *Ledger) Read(ctx context.Context, id, topic string, partitions []int) (map[int]Progress, error) {
-	response, err := l.client.OffsetFetch(ctx, &kafka.OffsetFetchRequest{GroupID: id, Topics: map[string][]int{topic: partitions}})
+func (o *Offsets) Read(ctx context.Context, id, topic string, partitions []int) (map[int]Progress, error) {
+	response, err := o.client.OffsetFetch(ctx, &kafka.OffsetFetchRequest{GroupID: id, Topics: map[string][]int{topic: partitions}})
 	progress := map[int]Progress{}
 	if err == nil {
 		err = response.Error
@@ -51,12 +51,12 @@ func (l *Ledger) Read(ctx context.Context, id, topic string, partitions []int) (
 }
 
 // Commit stores progress. Kafka refuses it once the share has passed to another member.
-func (l *Ledger) Commit(ctx context.Context, s Share, progress map[int]Progress) error {
+func (o *Offsets) Commit(ctx context.Context, s Share, progress map[int]Progress) error {
 	var commits []kafka.OffsetCommit
 	for partition, p := range progress {
 		commits = append(commits, kafka.OffsetCommit{Partition: partition, Offset: p.Next, Metadata: p.Note})
 	}
-	response, err := l.client.OffsetCommit(ctx, &kafka.OffsetCommitRequest{
+	response, err := o.client.OffsetCommit(ctx, &kafka.OffsetCommitRequest{
 		GroupID: s.opts.ID, GenerationID: int(s.generation.ID), MemberID: s.generation.MemberID,
 		Topics: map[string][]kafka.OffsetCommit{s.opts.Topic: commits},
 	})
@@ -72,4 +72,4 @@ func (l *Ledger) Commit(ctx context.Context, s Share, progress map[int]Progress)
 }
 
 // Close releases the connections.
-func (l *Ledger) Close() { l.transport.CloseIdleConnections() }
+func (o *Offsets) Close() { o.transport.CloseIdleConnections() }
