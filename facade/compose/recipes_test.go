@@ -25,10 +25,12 @@ var services = map[string]documents{
 		"/parcels/1":   `{"status": "sent"}`,
 	},
 	"JSON:API": {
-		"/articles?include=author,tags&page%5Boffset%5D=10": `{"links": {"next": "$API/articles?include=author,tags&page[offset]=20"},` +
+		"/articles?include=author,tags,sequel&page%5Boffset%5D=10": `{"links": {"next": "$API/articles?include=author,tags,sequel&page[offset]=20"},` +
 			`"data": [{"type": "articles", "id": "1", "attributes": {"title": "Oak or ash"}, "relationships": {` +
 			`"author": {"data": {"type": "people", "id": "1"}}, "tags": {"data": [{"type": "tags", "id": "2"}, {"type": "tags", "id": "1"}]},` +
-			`"comments": {"links": {"related": {"href": "$API/articles/1/comments"}}}}}],` +
+			`"comments": {"links": {"related": {"href": "$API/articles/1/comments"}}}, "sequel": {"data": {"type": "articles", "id": "2"}}}},` +
+			`{"type": "articles", "id": "2", "attributes": {"title": "Elm after all"}, "relationships": {` +
+			`"author": {"data": {"type": "people", "id": "1"}}, "sequel": {"data": null}, "tags": {"data": []}}}],` +
 			`"included": [{"type": "tags", "id": "1", "attributes": {"label": "tools"}}, {"type": "tags", "id": "2", "attributes": {"label": "wood"}},` +
 			`{"type": "people", "id": "1", "attributes": {"name": "Ada"}}]}` +
 			"\nContent-Type: application/vnd.api+json",
@@ -62,32 +64,88 @@ var services = map[string]documents{
 	},
 }
 
-var recipe = regexp.MustCompile("(?s)^([^\n]+)\n.*?```yaml\n(.*?)```.*?`GET (\\S+)` gives.*?```json\n(.*?)```")
+// recipe is a section of docs/recipes.md.
+type recipe struct {
+	config   string
+	requests []shownRequest
+}
 
-func TestRecipesGiveThePagesShown(t *testing.T) {
+// shownRequest is a request in a recipe, and the page that it is said to give.
+type shownRequest struct {
+	url, page string
+	headers   []string
+}
+
+var (
+	recipeConfig  = regexp.MustCompile("(?s)^([^\n]+)\n.*?```yaml\n(.*?)```")
+	recipeRequest = regexp.MustCompile("(?s)`GET (\\S+)`(?: with `([^`]+)`)? gives.*?```json\n(.*?)```")
+)
+
+// readRecipes returns the recipes by heading.
+func readRecipes(t *testing.T) map[string]recipe {
 	page, err := os.ReadFile("../../docs/recipes.md")
 	if err != nil {
 		t.Fatal(err)
 	}
-	sections := strings.Split(strings.ReplaceAll(string(page), "\r\n", "\n"), "\n## ")[1:]
-	if len(sections) != len(services) {
-		t.Fatalf("the page has %d recipes, and %d have a service here", len(sections), len(services))
-	}
-	for _, section := range sections {
-		parts := recipe.FindStringSubmatch(section)
-		if parts == nil {
+	recipes := map[string]recipe{}
+	for _, section := range strings.Split(strings.ReplaceAll(string(page), "\r\n", "\n"), "\n## ")[1:] {
+		parts, requests := recipeConfig.FindStringSubmatch(section), recipeRequest.FindAllStringSubmatch(section, -1)
+		if parts == nil || requests == nil {
 			t.Fatalf("this recipe lacks a config, a request or an answer: %.60s", section)
 		}
-		heading, config, url, want := parts[1], parts[2], parts[3], string(pretty.Ugly([]byte(parts[4])))
+		// The default timeouts are too short for a loaded machine.
+		r := recipe{config: "limits: {timeout: 30s}\n" + strings.Replace(parts[2], "\n    url: ${API_URL}", "\n    timeout: 30s\n    url: ${API_URL}", 1)}
+		for _, request := range requests {
+			shown := shownRequest{url: request[1], page: string(pretty.Ugly([]byte(request[3])))}
+			if request[2] != "" {
+				shown.headers = []string{request[2]}
+			}
+			r.requests = append(r.requests, shown)
+		}
+		recipes[parts[1]] = r
+	}
+	return recipes
+}
+
+func (r recipe) start(t *testing.T, serviceURL string) *scene.Portico {
+	t.Helper()
+	return scene.Start(t, r.config, scene.Env{"API_URL": serviceURL, "API_TOKEN": "t"})
+}
+
+func (r recipe) check(portico *scene.Portico) {
+	for _, request := range r.requests {
+		portico.Get(request.url, request.headers...).Shows(request.page)
+	}
+}
+
+func TestRecipesGiveThePagesShown(t *testing.T) {
+	recipes := readRecipes(t)
+	if len(recipes) != len(services) {
+		t.Fatalf("the page has %d recipes, and %d have a service here", len(recipes), len(services))
+	}
+	for heading, recipe := range recipes {
 		t.Run(heading, func(t *testing.T) {
 			origin := scene.NewOrigin(t)
 			services[heading].serve(origin)
-			config = "limits: {timeout: 30s}\n" + strings.Replace(config, "${API_URL}", "${API_URL}\n    timeout: 30s", 1)
-			portico := scene.Start(t, config, scene.Env{"API_URL": origin.URL, "API_TOKEN": "t"})
+			portico := recipe.start(t, origin.URL)
 
-			portico.Get(url).Shows(want)
+			recipe.check(portico)
 			origin.Expect(slices.Collect(maps.Keys(services[heading]))...)
-			portico.Get(url).Shows(want)
+			recipe.check(portico)
+		})
+	}
+}
+
+func TestTheJSONAPIRecipeFindsAResourceInDataOfAnyForm(t *testing.T) {
+	const article = `{"type": "articles", "id": "1", "attributes": {"title": "Loop"}, "relationships": {"sequel": {"data": {"type": "articles", "id": "1"}}}}`
+	for name, document := range map[string]string{
+		"with nothing included": `{"data": [` + article + `]}`,
+		"as one object":         `{"data": ` + article + `, "included": [{"type": "people", "id": "1", "attributes": {"title": "Dr"}}]}`,
+	} {
+		t.Run(name, func(t *testing.T) {
+			origin := scene.NewOrigin(t)
+			origin.JSON("/articles", document)
+			readRecipes(t)["JSON:API"].start(t, origin.URL).Get("/v1/articles").Is(200).Says(`"sequel":{"title":"Loop"}`)
 		})
 	}
 }
