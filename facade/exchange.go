@@ -158,7 +158,7 @@ func (x *exchange) authenticate(mode config.AuthMode) *problem.Error {
 
 func (x *exchange) caller() throttle.Caller {
 	if x.identity != nil && x.identity.Subject != "" {
-		return throttle.Caller{Subject: x.identity.Subject}
+		return throttle.Caller{Issuer: x.identity.Issuer, Subject: x.identity.Subject}
 	}
 	peer, _ := netip.AddrFromSlice(x.ctx.Context().RemoteIP())
 	var forwardedFor string
@@ -178,6 +178,11 @@ func (x *exchange) count(outcome metrics.Outcome) {
 
 // fail answers with a problem document.
 func (x *exchange) fail(err *problem.Error) {
+	x.recordFailure(err)
+	_ = sendProblem(x.ctx, err, x.requestID()) // Fiber's Send never fails
+}
+
+func (x *exchange) recordFailure(err *problem.Error) {
 	switch {
 	case err.Status < 500:
 		x.count(metrics.Refused)
@@ -191,5 +196,4 @@ func (x *exchange) fail(err *problem.Error) {
 			x.facade.logger.Warn("request failed", "endpoint", x.endpointName(), "status", err.Status, "detail", err.Detail, "request_id", x.requestID())
 		})
 	}
-	_ = sendProblem(x.ctx, err, x.requestID()) // Fiber's Send never fails
 }

@@ -273,3 +273,44 @@ func TestAListenerIsNotSentAnOlderPageByAnothersSlowRebuild(t *testing.T) {
 	hold.Release()
 	late.hears(`{"v":4`)
 }
+
+func TestAStreamWhoseFirstPageFailsOpensWithTheProblem(t *testing.T) {
+	for name, fail := range map[string]http.HandlerFunc{
+		"an error":          func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(500) },
+		"broken JSON":       func(w http.ResponseWriter, r *http.Request) { scene.WriteJSON(w, r, `{"v":`) },
+		"too many requests": func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(429) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			origin, p := stage(t, apiConfig(notified+", breaker: {failures: 0}", liveItem))
+			origin.JSON("/p/2", `1`)
+			origin.Handle("/p/1", fail)
+			// A listener that already has the page must hear that the trouble is over.
+			l := listen(t, p, "/p/1", "Last-Event-ID: "+p.Get("/p/2").Header.Get("ETag"))
+			l.hears(`problem {"type":"about:blank"`)
+			origin.JSON("/p/1", `1`)
+			l.hears(`1`)
+		})
+	}
+}
+
+func TestAStreamHasAHeartbeatWhenQuietAndDuringASlowRebuild(t *testing.T) {
+	t.Parallel()
+	origin, p := stage(t, apiConfig(notified, liveItem))
+	origin.JSON("/p/1", `1`)
+	origin.JSON("/p/2", `1`)
+	quiet, rebuilding := listen(t, p, "/p/1"), listen(t, p, "/p/2")
+	quiet.hears(`1`)
+	rebuilding.hears(`1`)
+	hold := origin.Hold("/p/2")
+	change(origin, p, "/p/2", `2`)
+	hold.Await()
+	const okHTTPsReadTimeout = 10 * time.Second
+	for _, l := range []*listener{quiet, rebuilding} {
+		_ = l.conn.SetReadDeadline(time.Now().Add(okHTTPsReadTimeout))
+		if line, err := l.lines.ReadString('\n'); line != ":\n" {
+			t.Fatalf("heard %q, %v", line, err)
+		}
+	}
+	hold.Release()
+	rebuilding.hears(`2`)
+}

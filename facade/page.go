@@ -11,6 +11,7 @@ import (
 	"github.com/portico-bff/portico/cache"
 	"github.com/portico-bff/portico/facade/coding"
 	"github.com/portico-bff/portico/facade/compose"
+	"github.com/portico-bff/portico/facade/live"
 	"github.com/portico-bff/portico/facade/metrics"
 	"github.com/portico-bff/portico/internal/problem"
 )
@@ -34,10 +35,11 @@ func (x *exchange) servePage() {
 	x.request.Borrows = !wantsStream
 	page, status, err := x.findPage()
 	switch {
+	// EventSource never reconnects after an error status, so a failure that may pass opens the stream too.
+	case wantsStream && (err == nil || live.MayPass(err)):
+		x.serveStream(page, err)
 	case err != nil:
 		x.fail(err)
-	case wantsStream:
-		x.serveStream(page)
 	default:
 		x.sendPage(page, status)
 		page.Return()

@@ -43,11 +43,14 @@ func (s *streams) wait() {
 
 // serveStream takes the connection over: Fiber's write timeout would cut a
 // stream, and it would not notice the listener leaving.
-func (x *exchange) serveStream(first *compose.Page) {
+func (x *exchange) serveStream(first *compose.Page, failure *problem.Error) {
 	f := x.facade
 	if f.hub.Listeners() >= int64(x.config.Limits.Streams) {
 		x.fail(&problem.Error{Status: http.StatusServiceUnavailable, Detail: "Too many streams are open.", RetryAfter: 5 * time.Second})
 		return
+	}
+	if failure != nil {
+		x.recordFailure(failure)
 	}
 	response := &x.ctx.Response().Header
 	response.SetContentType("text/event-stream")
@@ -88,7 +91,7 @@ func (x *exchange) serveStream(first *compose.Page) {
 		}()
 		if _, err := conn.Write(head); err == nil {
 			stream.Conn = conn
-			f.hub.Serve(ctx, stream, source, first)
+			f.hub.Serve(ctx, stream, source, first, failure)
 		}
 	})
 }

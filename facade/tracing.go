@@ -1,10 +1,14 @@
 package facade
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"net/http"
+	"os"
+	"strconv"
 	"strings"
 	"time"
 
@@ -26,20 +30,31 @@ type tracing struct {
 	tracer   trace.Tracer
 }
 
+// newTracing follows OpenTelemetry's environment variables in all that c, which may be nil, leaves unsaid.
 func newTracing(c *config.Tracing, version string) (*tracing, error) {
-	if c == nil {
+	inEnvironment := os.Getenv("OTEL_EXPORTER_OTLP_ENDPOINT")+os.Getenv("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT") != ""
+	if c == nil && !inEnvironment || strings.EqualFold(os.Getenv("OTEL_SDK_DISABLED"), "true") || strings.EqualFold(os.Getenv("OTEL_TRACES_EXPORTER"), "none") {
 		return nil, nil
 	}
-	endpoint := strings.TrimSuffix(c.URL.String(), "/v1/traces") + "/v1/traces"
-	exporter, err := otlptracehttp.New(context.Background(), otlptracehttp.WithEndpointURL(endpoint))
+	c = cmp.Or(c, &config.Tracing{Sample: config.DefaultSample})
+	var destination []otlptracehttp.Option
+	if c.URL.URL != nil {
+		destination = append(destination, otlptracehttp.WithEndpointURL(strings.TrimSuffix(c.URL.String(), "/v1/traces")+"/v1/traces"))
+	} else if !inEnvironment {
+		return nil, errors.New("tracing has no collector; set tracing.url or OTEL_EXPORTER_OTLP_ENDPOINT")
+	}
+	exporter, err := otlptracehttp.New(context.Background(), destination...)
 	if err != nil {
 		return nil, fmt.Errorf("export traces: %w", err)
 	}
-	provider := sdktrace.NewTracerProvider(
-		sdktrace.WithBatcher(exporter),
-		sdktrace.WithSampler(sdktrace.ParentBased(sdktrace.TraceIDRatioBased(c.Sample))),
-		sdktrace.WithResource(resource.NewSchemaless(attribute.String("service.name", "portico"), attribute.String("service.version", version))),
-	)
+	// The only error is a malformed pair in OTEL_RESOURCE_ATTRIBUTES, which is left out.
+	service, _ := resource.New(context.Background(), resource.WithTelemetrySDK(),
+		resource.WithAttributes(attribute.String("service.name", "portico"), attribute.String("service.version", version)), resource.WithFromEnv())
+	options := []sdktrace.TracerProviderOption{sdktrace.WithBatcher(exporter), sdktrace.WithResource(service)}
+	if c.SetsSample() || os.Getenv("OTEL_TRACES_SAMPLER") == "" {
+		options = append(options, sdktrace.WithSampler(sdktrace.ParentBased(sdktrace.TraceIDRatioBased(c.Sample))))
+	}
+	provider := sdktrace.NewTracerProvider(options...)
 	return &tracing{provider, provider.Tracer("portico")}, nil
 }
 
@@ -56,9 +71,15 @@ func (t *tracing) close(logger *slog.Logger) {
 
 // traceIfAsked gives even a hit a span if the client is tracing it.
 func (x *exchange) traceIfAsked() {
-	if x.facade.tracing != nil && strings.HasSuffix(x.header("Traceparent"), "1") {
+	if x.facade.tracing != nil && sampled(x.header("Traceparent")) {
 		x.Context()
 	}
+}
+
+// sampled reads the lowest bit of a traceparent's flags (Trace Context §3.2.2.5).
+func sampled(traceparent string) bool {
+	const lastDigit = len("00-") + 32 + len("-") + 16 + len("-0")
+	return len(traceparent) > lastDigit && strings.IndexByte("13579bdf", traceparent[lastDigit]) >= 0
 }
 
 // Context returns what calls upstream are made under. It is not Fiber's, which
@@ -73,7 +94,17 @@ func (x *exchange) Context() context.Context {
 		x.context = propagation.TraceContext{}.Extract(x.context, carrier)
 	}
 	if t := x.facade.tracing; t != nil {
-		x.context, x.span = t.tracer.Start(x.context, x.endpointName(), trace.WithSpanKind(trace.SpanKindServer))
+		// url.path is left out, since a path may hold a secret. Spans outlive Fiber's buffers.
+		name := strings.Clone(x.method)
+		attributes := []attribute.KeyValue{attribute.String("http.request.method", name), attribute.String("url.scheme", "http")}
+		if x.config.TLS != nil {
+			attributes[1] = attribute.String("url.scheme", "https")
+		}
+		if x.route != nil {
+			route := x.route.endpoint.Pattern.String()
+			name, attributes = name+" "+route, append(attributes, attribute.String("http.route", route))
+		}
+		x.context, x.span = t.tracer.Start(x.context, name, trace.WithSpanKind(trace.SpanKindServer), trace.WithAttributes(attributes...))
 	}
 	return x.context
 }
@@ -88,6 +119,7 @@ func (x *exchange) endSpan(status int) {
 		attribute.String("portico.request_id", x.id),
 	)
 	if status >= 500 {
+		x.span.SetAttributes(attribute.String("error.type", strconv.Itoa(status)))
 		x.span.SetStatus(codes.Error, http.StatusText(status))
 	}
 	x.span.End()

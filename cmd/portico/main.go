@@ -4,6 +4,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"os"
@@ -47,6 +48,7 @@ func main() {
 	}
 	command, err := parser.Parse(args)
 	parser.FatalIfErrorf(err)
+	parser.FatalIfErrorf(refuseSecondConfig(command))
 
 	options := &slog.HandlerOptions{Level: c.LogLevel}
 	if c.LogFormat == "json" {
@@ -63,6 +65,21 @@ func main() {
 		fmt.Fprintln(os.Stderr, err)
 		os.Exit(1)
 	}
+}
+
+// refuseSecondConfig is needed because kong would keep the last value, and ignore the other files.
+func refuseSecondConfig(command *kong.Context) error {
+	seen := false
+	for _, step := range command.Path {
+		if step.Flag == nil || step.Flag.Name != "config" {
+			continue
+		}
+		if seen {
+			return errors.New("--config takes one file; run the command once for each")
+		}
+		seen = true
+	}
+	return nil
 }
 
 type versionCommand struct{}

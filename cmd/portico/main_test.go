@@ -126,6 +126,16 @@ func TestCheckAndExplainWorkFromAFileAlone(t *testing.T) {
 	expectRun(t, 0, nil, "portico demo")
 }
 
+func TestASecondConfigFileIsRefusedRatherThanReplacingTheFirst(t *testing.T) {
+	good := filepath.Join(t.TempDir(), "good.yaml")
+	writeConfig(t, good, "http://127.0.0.1:1", "fields: {name: name}")
+	const usageError = 1
+	expectRun(t, usageError, []string{"check", "-c", "broken.yaml", "-c", good}, "--config takes one file")
+	expectRun(t, usageError, []string{"openapi", "--config=broken.yaml", "-c", good}, "--config takes one file")
+	t.Setenv("PORTICO_CONFIG", "broken.yaml")
+	expectRun(t, 0, []string{"check", "-c", good}, "is valid")
+}
+
 func TestServeReloadsOnSIGHUPAndDrainsOnSIGTERM(t *testing.T) {
 	origin, file, text := scene.NewOrigin(t), filepath.Join(t.TempDir(), "portico.yaml"), must[string](t)
 	origin.JSON("/p/1", `{"a": 1, "b": 2}`)

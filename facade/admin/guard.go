@@ -33,10 +33,11 @@ func guard(c *fiber.Ctx, token string) error {
 		return refuse(http.StatusUnsupportedMediaType, "Send Content-Type: application/json.")
 	case token == "" || c.Path() == "/healthz" || c.Path() == "/readyz":
 	case !sameSecret(presentedToken(c.Get(fiber.HeaderAuthorization)), token):
-		return &problem.Error{
-			Status: http.StatusUnauthorized, Detail: "Send admin.token as a Bearer token or as the Basic user name.",
-			Challenge: `Basic realm="Portico: the admin token is the user name"`,
+		challenge := `Basic realm="Portico: the admin token is the user name"`
+		if c.XHR() {
+			challenge = "Bearer" // Basic would hold the console's request behind the browser's dialog
 		}
+		return &problem.Error{Status: http.StatusUnauthorized, Detail: "Send admin.token as a Bearer token or as the Basic user name.", Challenge: challenge}
 	}
 	return c.Next()
 }

@@ -1,4 +1,4 @@
-// Package auth verifies bearer tokens against an issuer's key set, and
+// Package auth verifies bearer tokens against their issuers' key sets, and
 // remembers the good ones so that a repeat costs one lookup.
 package auth
 
@@ -6,6 +6,7 @@ import (
 	"encoding/base64"
 	"errors"
 	"log/slog"
+	"slices"
 	"strings"
 	"time"
 
@@ -14,8 +15,6 @@ import (
 
 	"github.com/portico-bff/portico/cache"
 	"github.com/portico-bff/portico/facade/config"
-	"github.com/portico-bff/portico/internal/uri"
-	"github.com/portico-bff/portico/upstreams"
 )
 
 const (
@@ -28,39 +27,42 @@ const (
 // ErrUnavailable means that the token could not be judged.
 var ErrUnavailable = errors.New("the keys to verify tokens with cannot be fetched")
 
+var (
+	errOtherClient  = errors.New("token is for another client")
+	errOtherSubject = errors.New("token's sub could be taken for a user of another issuer")
+)
+
 // Verifier is safe for concurrent use.
 type Verifier struct {
+	// issuers are by their iss.
+	issuers map[string]*issuer
+	claims  []string
+	cache   *cache.Cache
+	space   cache.Space
+}
+
+type issuer struct {
+	*config.Issuer
 	parser *jwt.Parser
 	keys   *keyring
-	claims []string
-	cache  *cache.Cache
-	space  cache.Space
 }
 
-// Identity is a verified token.
-type Identity struct {
-	cache.Entry
-	Issuer, Subject string
-	Expires         time.Time
-
-	claims map[string][]string
-	keys   *keySet
-}
-
-// Claim returns one of the claims that the Verifier was told to read.
-func (i *Identity) Claim(name string) []string { return i.claims[name] }
-
-// New returns a Verifier that reads the named claims. It takes over the keys of
-// previous, which may be nil, if they come from the same place.
+// New returns a Verifier whose identities have the named claims ready for templates.
+// It takes over the keys of previous, which may be nil, that come from the same place.
 func New(c *config.Auth, claims []string, store *cache.Cache, logger *slog.Logger, previous *Verifier) *Verifier {
-	v := &Verifier{
-		parser: jwt.NewParser(jwt.WithValidMethods(c.Algorithms), jwt.WithIssuer(c.Issuer), jwt.WithAudience(c.Audience),
-			jwt.WithExpirationRequired(), jwt.WithLeeway(clockSkew)),
-		keys:   newKeyring(c.JWKS, c.TLS.Config(), logger),
-		claims: claims, cache: store, space: cache.NewSpace(),
-	}
-	if previous != nil && previous.keys.url == c.JWKS {
-		v.keys.current.Store(previous.keys.current.Load())
+	v := &Verifier{issuers: map[string]*issuer{}, claims: claims, cache: store, space: cache.NewSpace()}
+	for _, settings := range *c {
+		rules := []jwt.ParserOption{jwt.WithValidMethods(settings.Algorithms), jwt.WithIssuer(settings.Name), jwt.WithExpirationRequired(), jwt.WithLeeway(clockSkew)}
+		if len(settings.Audience) > 0 {
+			rules = append(rules, jwt.WithAudience(settings.Audience...))
+		}
+		next := &issuer{Issuer: &settings, parser: jwt.NewParser(rules...), keys: newKeyring(&settings, logger)}
+		if previous != nil {
+			if old := previous.issuers[settings.Name]; old != nil && old.JWKS == settings.JWKS {
+				next.keys.current.Store(old.keys.current.Load())
+			}
+		}
+		v.issuers[settings.Name] = next
 	}
 	return v
 }
@@ -75,43 +77,65 @@ func Bearer(header string) (token string, ok bool) {
 // string. Its errors are fit to show to the caller.
 func (v *Verifier) Verify(token string, now cache.Instant) (*Identity, error) {
 	known, ok := cache.Get[*Identity](v.cache, cache.Key{Space: v.space, Name: token})
-	if ok && known.keys == v.keys.current.Load() && v.cache.Fresh(&known.Entry, now) {
+	if ok && known.keys == known.keyring.current.Load() && v.cache.Fresh(&known.Entry, now) {
 		return known, nil
 	}
-
 	token = strings.Clone(token)
-	identity := &Identity{claims: map[string][]string{}}
-	var registered jwt.RegisteredClaims
-	_, err := v.parser.ParseWithClaims(token, &registered, func(t *jwt.Token) (keys any, err error) {
-		keys, identity.keys, err = v.keys.find(t)
-		return keys, err
-	})
-	if err == nil && !time.Now().Before(registered.ExpiresAt.Time) {
-		err = jwt.ErrTokenExpired
-	}
+	identity, err := v.verify(token)
 	if err != nil {
-		return nil, explain(err)
-	}
-	identity.Issuer, identity.Subject, identity.Expires = registered.Issuer, registered.Subject, registered.ExpiresAt.Time
-
-	// The parser would turn numbers into floats, so claims are read from the bytes.
-	payload, _ := base64.RawURLEncoding.DecodeString(strings.Split(token, ".")[1]) // it has just been parsed
-	for _, name := range v.claims {
-		claim := gjson.GetBytes(payload, gjson.Escape(uri.Decode(name)))
-		if !claim.Exists() {
-			claim = gjson.GetBytes(payload, name)
-		}
-		for _, value := range claim.Array() {
-			identity.claims[name] = append(identity.claims[name], upstreams.Text(value))
-		}
+		return nil, err
 	}
 	identity.Validity.ExpireBy(now.Add(min(time.Until(identity.Expires), recheckAfter)))
-	v.cache.Put(cache.Key{Space: v.space, Name: token}, identity, len(payload)+512)
+	v.cache.Put(cache.Key{Space: v.space, Name: token}, identity, len(identity.payload)+512)
 	return identity, nil
 }
 
-// explain picks a reason that quotes nothing from the token.
-func explain(err error) error {
+func (v *Verifier) verify(token string) (*Identity, error) {
+	// The parser would turn numbers into floats, so claims are read from the bytes.
+	_, rest, _ := strings.Cut(token, ".")
+	encoded, _, _ := strings.Cut(rest, ".")
+	decoded, err := base64.RawURLEncoding.DecodeString(encoded)
+	if err != nil || len(decoded) == 0 {
+		return nil, jwt.ErrTokenMalformed
+	}
+	payload := string(decoded)
+	// Until the signature is checked, iss only chooses whose keys check it.
+	from := v.issuers[gjson.Get(payload, "iss").Str]
+	if from == nil {
+		return nil, jwt.ErrTokenInvalidIssuer
+	}
+	identity := &Identity{keyring: from.keys}
+	var registered jwt.RegisteredClaims
+	parsed, err := from.parser.ParseWithClaims(token, &registered, func(t *jwt.Token) (keys any, err error) {
+		keys, identity.keys, err = from.keys.find(t)
+		return keys, err
+	})
+	switch {
+	case err != nil:
+		return nil, publicReason(err)
+	case !time.Now().Before(registered.ExpiresAt.Time):
+		return nil, jwt.ErrTokenExpired
+	case len(from.ClientID) > 0 && !slices.Contains(from.ClientID, gjson.Get(payload, "client_id").Str):
+		return nil, errOtherClient
+	}
+	if err := checkKind(parsed, payload, from.IDTokens); err != nil {
+		return nil, err
+	}
+	identity.Issuer, identity.Subject, identity.Expires = from.Name, registered.Subject, registered.ExpiresAt.Time
+	identity.readClaims(renameClaims(payload, from.Issuer), v.claims)
+
+	// Beside the prefix "staff:", an issuer with none could name the user "staff:1".
+	subject := gjson.Get(identity.payload, "sub").Str
+	for _, other := range v.issuers {
+		if len(other.SubjectPrefix) > len(from.SubjectPrefix) && strings.HasPrefix(subject, other.SubjectPrefix) {
+			return nil, errOtherSubject
+		}
+	}
+	return identity, nil
+}
+
+// publicReason picks a reason that quotes nothing from the token.
+func publicReason(err error) error {
 	for _, reason := range []error{
 		ErrUnavailable, errUnknownKey, jwt.ErrTokenMalformed, jwt.ErrTokenSignatureInvalid, jwt.ErrTokenExpired, jwt.ErrTokenNotValidYet,
 		jwt.ErrTokenInvalidIssuer, jwt.ErrTokenInvalidAudience, jwt.ErrTokenRequiredClaimMissing,

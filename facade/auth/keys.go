@@ -2,26 +2,29 @@ package auth
 
 import (
 	"bytes"
-	"crypto/tls"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"log/slog"
 	"net/http"
+	"strings"
 	"sync/atomic"
 	"time"
 
 	"github.com/MicahParks/jwkset"
 	"github.com/golang-jwt/jwt/v5"
+	"github.com/tidwall/gjson"
 	"golang.org/x/sync/singleflight"
+
+	"github.com/portico-bff/portico/facade/config"
 )
 
 const (
 	refreshAfter = time.Minute
-	// leastPause between fetches keeps made-up key ids from flooding the issuer.
-	leastPause = 500 * time.Millisecond
-	maxKeySet  = 1 << 20
+	// minPause between fetches keeps made-up key ids from flooding the issuer.
+	minPause    = 500 * time.Millisecond
+	maxDocument = 1 << 20
 )
 
 var errUnknownKey = errors.New("token is signed with an unknown key")
@@ -29,7 +32,7 @@ var errUnknownKey = errors.New("token is signed with an unknown key")
 // keyring fetches the key set when it is needed. All who meet a new key id wait
 // for one fetch, so a rotation refuses nobody.
 type keyring struct {
-	url    string
+	issuer *config.Issuer
 	client *http.Client
 	logger *slog.Logger
 
@@ -41,13 +44,15 @@ type keyring struct {
 }
 
 type keySet struct {
+	// url is where it came from.
+	url  string
 	raw  []byte
 	keys []jwkset.JWK
 }
 
-func newKeyring(url string, config *tls.Config, logger *slog.Logger) *keyring {
-	transport := &http.Transport{TLSClientConfig: config, Proxy: http.ProxyFromEnvironment, DisableKeepAlives: true}
-	return &keyring{url: url, logger: logger, client: &http.Client{Transport: transport, Timeout: 2 * time.Second}}
+func newKeyring(c *config.Issuer, logger *slog.Logger) *keyring {
+	transport := &http.Transport{TLSClientConfig: c.TLS.Config(), Proxy: http.ProxyFromEnvironment, DisableKeepAlives: true}
+	return &keyring{issuer: c, logger: logger.With("issuer", c.Name), client: &http.Client{Transport: transport, Timeout: 2 * time.Second}}
 }
 
 // find returns the keys that may have signed the token, and the set that has them.
@@ -91,37 +96,88 @@ func (s *keySet) match(token *jwt.Token) (found jwt.VerificationKeySet) {
 
 // refresh keeps the old keys if the issuer cannot be reached.
 func (k *keyring) refresh() (any, error) {
-	time.Sleep(leastPause - k.sinceTried())
-	set, err := k.fetch()
+	time.Sleep(minPause - k.sinceTried())
+	err := k.fetch()
 	k.triedAt.Store(time.Now().UnixNano())
 	k.failing.Store(err != nil)
 	if err != nil {
 		k.logger.Warn("cannot fetch the key set", "error", err)
-	} else if old := k.current.Load(); old == nil || !bytes.Equal(old.raw, set.raw) {
-		k.current.Store(set)
 	}
 	return nil, err
 }
 
-func (k *keyring) fetch() (*keySet, error) {
-	response, err := k.client.Get(k.url)
+func (k *keyring) fetch() (err error) {
+	old, set := k.current.Load(), &keySet{url: k.issuer.JWKS}
+	if set.url == "" {
+		if set.url, err = k.discover(); err != nil && old == nil {
+			return err
+		} else if err != nil {
+			// A withdrawn key must stop working even while discovery is down.
+			k.logger.Warn("cannot discover the key set; its last URL stays in use", "error", err)
+			set.url = old.url
+		}
+	}
+	var listed struct{ Keys []json.RawMessage }
+	if set.raw, err = k.get(set.url, &listed); err != nil {
+		return err
+	}
+	if listed.Keys == nil {
+		return errors.New("the answer has no keys member")
+	}
+	if old != nil && old.url == set.url && bytes.Equal(old.raw, set.raw) {
+		return nil
+	}
+	for _, raw := range listed.Keys {
+		// A key of an unknown kind does not spoil the set (RFC 7517 §5).
+		if key, err := parseKey(raw); err != nil {
+			k.logger.Warn("a key cannot be used, so tokens signed with it are refused", "kid", gjson.GetBytes(raw, "kid").Str, "error", err)
+		} else {
+			set.keys = append(set.keys, key)
+		}
+	}
+	k.current.Store(set)
+	return nil
+}
+
+// parseKey ignores the certificates beside a key. Trust comes from the set's
+// URL, and Go refuses some that issuers publish, such as one with a negative serial number.
+func parseKey(raw []byte) (jwkset.JWK, error) {
+	var key jwkset.JWKMarshal
+	if err := json.Unmarshal(raw, &key); err != nil {
+		return jwkset.JWK{}, err
+	}
+	key.X5C, key.X5T, key.X5TS256, key.X5U = nil, "", "", ""
+	return jwkset.NewJWKFromMarshal(key, jwkset.JWKMarshalOptions{}, jwkset.JWKValidateOptions{SkipAll: true})
+}
+
+// discover asks the issuer where its keys are (OpenID Connect Discovery §4).
+func (k *keyring) discover() (string, error) {
+	var described struct {
+		Issuer string
+		JWKS   string `json:"jwks_uri"`
+	}
+	name := k.issuer.Name
+	switch _, err := k.get(strings.TrimSuffix(name, "/")+config.DiscoveryPath, &described); {
+	case err != nil:
+		return "", fmt.Errorf("OIDC discovery: %w; if the issuer has none, set jwks", err)
+	case described.Issuer != name:
+		return "", fmt.Errorf("OIDC discovery names the issuer %q; write it exactly so, or set jwks", described.Issuer)
+	case !strings.HasPrefix(described.JWKS, "https://") && (strings.HasPrefix(name, "https://") || described.JWKS == ""):
+		return "", errors.New("OIDC discovery gives no https jwks_uri; set jwks")
+	}
+	return described.JWKS, nil
+}
+
+// get decodes the JSON at url into v, and returns it too.
+func (k *keyring) get(url string, v any) ([]byte, error) {
+	response, err := k.client.Get(url)
 	if err != nil {
 		return nil, err
 	}
 	defer response.Body.Close()
-	set := &keySet{}
-	if set.raw, err = io.ReadAll(io.LimitReader(response.Body, maxKeySet)); err != nil {
-		return nil, err
+	body, err := io.ReadAll(io.LimitReader(response.Body, maxDocument))
+	if err == nil && (response.StatusCode != http.StatusOK || json.Unmarshal(body, v) != nil) {
+		err = fmt.Errorf("%s answered %s, and not the JSON expected", response.Request.URL.Path, response.Status)
 	}
-	var listed struct{ Keys []json.RawMessage }
-	if err := json.Unmarshal(set.raw, &listed); err != nil || response.StatusCode != http.StatusOK || listed.Keys == nil {
-		return nil, fmt.Errorf("auth.jwks answered %s, and no key set", response.Status)
-	}
-	for _, raw := range listed.Keys {
-		// A key of an unknown kind is skipped (RFC 7517 §5).
-		if key, err := jwkset.NewJWKFromRawJSON(raw, jwkset.JWKMarshalOptions{}, jwkset.JWKValidateOptions{SkipAll: true}); err == nil {
-			set.keys = append(set.keys, key)
-		}
-	}
-	return set, nil
+	return body, err
 }

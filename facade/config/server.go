@@ -43,6 +43,12 @@ type RateLimit struct {
 // Tracing exports spans.
 type Tracing struct {
 	written
-	URL    BaseURL `yaml:"url" required:"true" doc:"an OTLP/HTTP collector, such as http://127.0.0.1:4318"`
+	URL    BaseURL `yaml:"url" doc:"an OTLP/HTTP collector, such as http://127.0.0.1:4318; OTEL_EXPORTER_OTLP_ENDPOINT unless set"`
 	Sample float64 `yaml:"sample" default:"0.01" doc:"the share of page builds traced when the client sent no traceparent"`
 }
+
+// DefaultSample is Sample's default, for tracing that the environment alone turns on.
+const DefaultSample = 0.01
+
+// SetsSample reports whether the file gives Sample.
+func (t *Tracing) SetsSample() bool { return t.has("sample") }

@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"context"
 	"net"
+	"net/http"
 	"strings"
 	"sync"
 	"time"
@@ -15,8 +16,8 @@ import (
 )
 
 const (
-	// heartbeat keeps proxies from closing a quiet stream.
-	heartbeat = 15 * time.Second
+	// heartbeat keeps a quiet stream open. OkHttp gives up after 10 s of silence by default.
+	heartbeat = 5 * time.Second
 	// writeTimeout drops a listener that has stopped reading.
 	writeTimeout = 10 * time.Second
 )
@@ -39,25 +40,35 @@ type Stream struct {
 	LastID string
 
 	sentProblem bool
-	wroteAt     time.Time
+	// writing guards Conn against the heartbeat, which has its own goroutine so
+	// that it goes on during a slow rebuild.
+	writing sync.Mutex
+	beats   *time.Ticker
 }
 
-// Serve sends first and then each different page, until the listener leaves,
+// MayPass reports whether a failure may be over later, so that a stream goes on after it.
+func MayPass(failure *problem.Error) bool {
+	return failure.Status >= 500 || failure.Status == http.StatusTooManyRequests
+}
+
+// Serve sends page, or failure in its place, and then each different page, until the listener leaves,
 // ctx ends or the page is no longer theirs to see. A slow listener skips to the
 // latest page and holds up only its own goroutine.
-func (h *Hub) Serve(ctx context.Context, s *Stream, source Source, first *compose.Page) {
+func (h *Hub) Serve(ctx context.Context, s *Stream, source Source, page *compose.Page, failure *problem.Error) {
 	h.listeners.Add(1)
 	defer h.listeners.Add(-1)
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	defer context.AfterFunc(ctx, func() { _ = s.Conn.SetWriteDeadline(time.Now()) })()
 
-	s.wroteAt = time.Now()
-	page, pause := first, tick
-	var failure *problem.Error
+	s.beats = time.NewTicker(heartbeat)
+	defer s.beats.Stop()
+	go s.beat(ctx, cancel)
+
+	pause := tick
 	for {
 		before, got := s.LastID, cache.Now()
-		if s.send(page, failure) != nil || failure != nil && failure.Status < 500 {
+		if s.send(page, failure) != nil || failure != nil && !MayPass(failure) {
 			return
 		}
 		// More changes are on their way. A page that differs only because each
@@ -67,12 +78,15 @@ func (h *Hub) Serve(ctx context.Context, s *Stream, source Source, first *compos
 		}
 		if failure == nil && source.Plan.Fresh(page, cache.Now()) {
 			outdated, stop := h.watch(source.Plan, page)
-			s.wait(ctx, cancel, source, outdated, nil)
+			source.wait(ctx, outdated, nil)
 			stop()
 			pause = tick
 		} else {
 			// Nothing will say when such a page changes, so ask again, ever less often.
-			s.wait(ctx, cancel, source, nil, time.After(pause))
+			if failure != nil && failure.Status == http.StatusTooManyRequests {
+				pause = max(pause, failure.RetryAfter)
+			}
+			source.wait(ctx, nil, time.After(pause))
 			pause = min(2*pause, h.longestPause)
 		}
 		if ctx.Err() != nil {
@@ -87,27 +101,34 @@ func (h *Hub) Serve(ctx context.Context, s *Stream, source Source, first *compos
 	}
 }
 
-func (s *Stream) wait(ctx context.Context, cancel func(), source Source, outdated <-chan struct{}, due <-chan time.Time) {
+func (s Source) wait(ctx context.Context, outdated <-chan struct{}, due <-chan time.Time) {
+	select {
+	case <-outdated:
+	case <-due:
+	case <-s.Changed:
+	case <-ctx.Done():
+	}
+}
+
+// beat writes a comment whenever the stream has been quiet, and cancels it if that fails.
+func (s *Stream) beat(ctx context.Context, cancel func()) {
+	defer cancel()
 	for {
 		select {
-		case <-time.After(heartbeat - time.Since(s.wroteAt)):
+		case <-s.beats.C:
 			if s.write([]byte(":\n\n")) != nil {
-				cancel()
+				return
 			}
-			continue
-		case <-outdated:
-		case <-due:
-		case <-source.Changed:
 		case <-ctx.Done():
+			return
 		}
-		return
 	}
 }
 
 // send writes an event, unless the listener has it already. Pages hold no line breaks.
 func (s *Stream) send(page *compose.Page, failure *problem.Error) error {
 	if failure != nil {
-		if s.sentProblem && failure.Status >= 500 {
+		if s.sentProblem && MayPass(failure) {
 			return nil
 		}
 		// The empty id makes sure that a page follows, even the one from before.
@@ -125,8 +146,10 @@ func (s *Stream) send(page *compose.Page, failure *problem.Error) error {
 }
 
 func (s *Stream) write(parts ...[]byte) error {
-	s.wroteAt = time.Now()
-	if err := s.Conn.SetWriteDeadline(s.wroteAt.Add(writeTimeout)); err != nil {
+	s.writing.Lock()
+	defer s.writing.Unlock()
+	s.beats.Reset(heartbeat)
+	if err := s.Conn.SetWriteDeadline(time.Now().Add(writeTimeout)); err != nil {
 		return err
 	}
 	w := writers.Get().(*bufio.Writer)

@@ -18,8 +18,8 @@ const maxCallers = 100_000
 
 // Caller is a signed-in user, or else a network.
 type Caller struct {
-	Subject string
-	Address netip.Addr
+	Issuer, Subject string
+	Address         netip.Addr
 }
 
 // Limiter holds a token bucket for each caller.
