@@ -160,8 +160,8 @@ const onKafka = "notifications: {max_lag: 200ms, kafka: {brokers: ['${BROKER}'],
 type records chan<- string
 
 func (r records) Record(record tail.Record) { r <- string(record.Value) }
-func (records) Restart()                    {}
-func (records) Confirm(time.Time)           {}
+func (records) Restart(string)              {}
+func (records) Confirm(string, time.Time)   {}
 
 func TestEveryReplicaHearsOfAnEventPostedToOne(t *testing.T) {
 	kafka, err := broker.Start(broker.Options{Topics: []string{"changes", "rows"}, Partitions: 3})

@@ -89,6 +89,7 @@ func New(o Options, evictor Evictor) (*Subscriber, error) {
 		h.formats[topic.Name] = append(h.formats[topic.Name], read)
 	}
 	reader := tail.New(tail.Options{Cluster: o.Cluster, Topics: names, MaxLag: o.MaxLag, Logger: h.logger}, h)
+	h.reader = reader
 	return &Subscriber{reader, h}, nil
 }
 
@@ -105,13 +106,28 @@ func (s *Subscriber) Status() Status {
 	}
 }
 
-// handler is the tail.Handler. Restart and Confirm go straight to the Evictor.
+// handler is the tail.Handler.
 type handler struct {
 	Evictor
 	formats          map[string][]format
 	logger           *slog.Logger
 	logging          rate.Sometimes
 	applied, skipped atomic.Uint64
+	reader           *tail.Reader
+}
+
+func (h *handler) Restart(string) { h.Evictor.Restart() }
+
+// Confirm passes on the oldest of the topics' proofs.
+func (h *handler) Confirm(topic string, asOf time.Time) {
+	for _, other := range h.reader.Status().Topics {
+		if other.Name != topic && other.ConfirmedAt.Before(asOf) {
+			asOf = other.ConfirmedAt
+		}
+	}
+	if !asOf.IsZero() {
+		h.Evictor.Confirm(asOf)
+	}
 }
 
 func (h *handler) Record(r tail.Record) {

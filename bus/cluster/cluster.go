@@ -4,6 +4,7 @@ package cluster
 import (
 	"crypto/tls"
 	"fmt"
+	"os"
 	"strings"
 	"time"
 
@@ -13,8 +14,17 @@ import (
 	"github.com/segmentio/kafka-go/sasl/scram"
 )
 
-// ClientID is how Portico names itself to brokers, in their logs and quotas.
-const ClientID = "portico"
+// ClientPrefix starts every ClientID.
+const ClientPrefix = "portico"
+
+// ClientID is how this process names itself to brokers, in their logs and quotas.
+// Replicas that shared a name would share one quota.
+func ClientID() string { return clientID }
+
+var clientID = func() string {
+	host, _ := os.Hostname() // the process id alone still serves
+	return fmt.Sprintf("%s-%s-%d", ClientPrefix, host, os.Getpid())
+}()
 
 const (
 	dialTimeout = 5 * time.Second
@@ -59,7 +69,7 @@ func Mechanism(name, user, password string) (sasl.Mechanism, error) {
 // Its owner calls CloseIdleConnections when done.
 func (o Options) Transport() *kafka.Transport {
 	return &kafka.Transport{
-		ClientID:    ClientID,
+		ClientID:    clientID,
 		DialTimeout: dialTimeout,
 		MetadataTTL: metadataTTL,
 		TLS:         o.TLS,
@@ -69,5 +79,5 @@ func (o Options) Transport() *kafka.Transport {
 
 // Dialer returns a dialer for single connections.
 func (o Options) Dialer() *kafka.Dialer {
-	return &kafka.Dialer{ClientID: ClientID, Timeout: dialTimeout, TLS: o.TLS, SASLMechanism: o.SASL}
+	return &kafka.Dialer{ClientID: clientID, Timeout: dialTimeout, TLS: o.TLS, SASLMechanism: o.SASL}
 }

@@ -6,10 +6,13 @@ package producer
 import (
 	"context"
 	"errors"
+	"time"
 
 	"github.com/segmentio/kafka-go"
 	"github.com/segmentio/kafka-go/protocol"
 	"github.com/segmentio/kafka-go/protocol/produce"
+
+	"github.com/portico-bff/portico/internal/pause"
 )
 
 var errUnanswered = errors.New("the broker's answer left out a partition")
@@ -53,9 +56,12 @@ func (p *Producer) enqueue(parcels map[int32]*parcel) error {
 // drain sends a broker's queue, one request at a time, until it is empty.
 func (p *Producer) drain(broker int32) {
 	for parcels := p.take(broker); len(parcels) > 0; parcels = p.take(broker) {
-		p.send(parcels)
+		throttle := p.send(parcels)
 		for _, sent := range parcels {
 			close(sent.done)
+		}
+		if throttle > 0 {
+			pause.For(p.open, throttle) // a request sent sooner would go unread, time out and be sent twice (KIP-219)
 		}
 	}
 }
@@ -80,8 +86,9 @@ func (p *Producer) take(broker int32) (taken []*parcel) {
 	return taken
 }
 
-// send makes one produce request and writes the outcome into each entry.
-func (p *Producer) send(parcels []*parcel) {
+// send makes one produce request and writes the outcome into each entry. It
+// returns how long the broker asks to be left alone.
+func (p *Producer) send(parcels []*parcel) time.Duration {
 	byPartition := map[int32][]*entry{}
 	for _, parcel := range parcels {
 		for _, e := range parcel.entries {
@@ -89,7 +96,7 @@ func (p *Producer) send(parcels []*parcel) {
 			byPartition[partition] = append(byPartition[partition], e)
 		}
 	}
-	answers, err := p.produce(byPartition)
+	answers, throttle, err := p.produce(byPartition)
 	failed := false
 	for partition, entries := range byPartition {
 		answer, answered := answers[partition]
@@ -107,9 +114,10 @@ func (p *Producer) send(parcels []*parcel) {
 	if failed {
 		p.router.forget()
 	}
+	return throttle
 }
 
-func (p *Producer) produce(byPartition map[int32][]*entry) (map[int32]produce.ResponsePartition, error) {
+func (p *Producer) produce(byPartition map[int32][]*entry) (map[int32]produce.ResponsePartition, time.Duration, error) {
 	topic := produce.RequestTopic{Topic: p.topic}
 	for partition, entries := range byPartition {
 		records := make([]protocol.Record, len(entries))
@@ -129,13 +137,14 @@ func (p *Producer) produce(byPartition map[int32][]*entry) (map[int32]produce.Re
 		Topics:  []produce.RequestTopic{topic},
 	})
 	if err != nil {
-		return nil, err
+		return nil, 0, err
 	}
 	answers := make(map[int32]produce.ResponsePartition, len(byPartition))
-	for _, t := range response.(*produce.Response).Topics {
+	reply := response.(*produce.Response)
+	for _, t := range reply.Topics {
 		for _, answer := range t.Partitions {
 			answers[answer.Partition] = answer
 		}
 	}
-	return answers, nil
+	return answers, time.Duration(reply.ThrottleTimeMs) * time.Millisecond, nil
 }

@@ -75,10 +75,10 @@ type handler struct {
 	restart func()
 }
 
-func (h handler) Record(r tail.Record) { h.apply(r) }
-func (handler) Confirm(time.Time)      {}
+func (h handler) Record(r tail.Record)    { h.apply(r) }
+func (handler) Confirm(string, time.Time) {}
 
-func (h handler) Restart() {
+func (h handler) Restart(string) {
 	if h.restart != nil {
 		h.restart()
 	}

@@ -19,10 +19,11 @@ import (
 // directory asks for metadata over a connection of its own, so that the
 // question never queues behind a waiting fetch.
 type directory struct {
-	cluster cluster.Options
-	timeout time.Duration
-	learnt  map[int32]string // brokers named by the last answer
-	conn    *wire.Conn
+	cluster   cluster.Options
+	timeout   time.Duration
+	learnt    map[int32]string // brokers named by the last answer
+	conn      *wire.Conn
+	dialledAt time.Time
 }
 
 // lookUp asks the broker that answered last, or else the others in a random order.
@@ -41,6 +42,7 @@ func (d *directory) lookUp(ctx context.Context, topics []string) (wire.Metadata,
 		addr := addrs[i]
 		var metadata wire.Metadata
 		var err error
+		d.dialledAt = time.Now()
 		if d.conn, err = wire.Dial(ctx, d.cluster, addr, d.timeout); err == nil {
 			if metadata, err = d.ask(topics); err == nil {
 				return metadata, nil
@@ -61,6 +63,19 @@ func (d *directory) ask(topics []string) (wire.Metadata, error) {
 	return metadata, nil
 }
 
+func (d *directory) throttled() error {
+	if d.conn == nil {
+		return nil
+	}
+	return d.conn.Throttled()
+}
+
+func (d *directory) waitOutThrottle() {
+	if d.conn != nil {
+		d.conn.WaitOutThrottle()
+	}
+}
+
 func (d *directory) hangUp() {
 	if d.conn != nil {
 		d.conn.Close()
@@ -70,43 +85,35 @@ func (d *directory) hangUp() {
 
 func brokerError(addr string, err error) error { return fmt.Errorf("broker %s: %w", addr, err) }
 
-// adopt brings the known partitions up to metadata. It reports whether they
-// already were all that there are.
-func (r *Reader) adopt(metadata wire.Metadata) (same bool, failure error) {
-	same = true
-	for _, name := range r.opts.Topics {
-		listed := metadata.Topics[name]
-		if err := checkTopic(name, listed); err != nil {
-			// The place is kept: a broker that is starting may not know the topic yet.
-			same, failure = false, cmp.Or(failure, err)
-			delete(metadata.Topics, name)
-			continue
-		}
-		known := r.topics[name]
-		fresh := known == nil || known.id != listed.ID
-		if !fresh && len(listed.Leaders) <= len(known.partitions) {
-			continue
-		}
-		same = false
-		if fresh && known != nil {
-			r.opts.Logger.Warn("Kafka topic was deleted and created again", "topic", name)
-			r.stopFetchers()
-		}
-		if fresh {
-			known = &topicState{id: listed.ID}
-		}
-		r.mu.Lock()
-		r.topics[name] = known
-		for i := len(known.partitions); i < len(listed.Leaders); i++ {
-			// A partition added to a known topic is placed at offset 0.
-			position := wire.Position{Partition: wire.Partition{Topic: name, Index: int32(i)}}
-			p := &partition{Position: position, topicID: listed.ID, placed: !fresh}
-			r.feed.resume(p)
-			known.partitions = append(known.partitions, p)
-		}
-		r.mu.Unlock()
+// adopt brings t's partitions up to metadata. It reports whether they already
+// were all that there are.
+func (r *Reader) adopt(t *topicState, metadata wire.Metadata) (same bool) {
+	listed := metadata.Topics[t.name]
+	trouble := checkTopic(t.name, listed)
+	if trouble == nil && t.id != "" && t.id != listed.ID {
+		r.opts.Logger.Warn("Kafka topic was deleted and created again", "topic", t.name)
+		r.stopFetchers()
 	}
-	return same, failure
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	t.trouble, t.missing = trouble, errors.Is(listed.Err, kafka.UnknownTopicOrPartition)
+	if trouble != nil {
+		// The place is kept: a broker that is starting may not know the topic yet.
+		t.wasMissing = t.wasMissing || t.missing
+		return false
+	}
+	// What has appeared since start-up is read from offset 0.
+	appeared := t.id == listed.ID || t.id == "" && t.wasMissing
+	if t.id != listed.ID {
+		t.id, t.partitions = listed.ID, nil
+	}
+	same = len(listed.Leaders) <= len(t.partitions)
+	for i := len(t.partitions); i < len(listed.Leaders); i++ {
+		p := &partition{Position: wire.Position{Partition: wire.Partition{Topic: t.name, Index: int32(i)}}, topicID: t.id, placed: appeared}
+		r.feed.resume(p)
+		t.partitions = append(t.partitions, p)
+	}
+	return same
 }
 
 func checkTopic(name string, t wire.Topic) error {

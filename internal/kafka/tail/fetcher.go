@@ -1,124 +1,169 @@
 package tail
 
 import (
-	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"math/rand/v2"
-	"net"
 	"slices"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/segmentio/kafka-go"
 
 	"github.com/portico-bff/portico/internal/kafka/wire"
+	"github.com/portico-bff/portico/internal/pause"
 )
 
 // fetcher reads all the partitions that one broker leads, over one connection.
-// It ends at its first error, and the next step replaces it.
+// It drops a partition at its first error and carries on with the others, until
+// a step replaces it at retryAt.
 type fetcher struct {
 	reader      *Reader
-	node        int32
 	addr        string
 	assignments []assignment
-	placedAny   bool // connect learnt a starting offset
-	conn        *wire.Conn
-	decoder     wire.Decoder
-	chunks      []Chunk // read for the feed, and not yet sent
+	retryAt     atomic.Pointer[time.Time]
+	// waiting is set once it has found its places. It then reads nothing until proceed closes.
+	waiting atomic.Bool
+	proceed chan struct{}
+	stop    func()
 
-	quit, done chan struct{}
-	err        error // set before done closes
+	// Its goroutine owns these until stop returns.
+	active   map[wire.Partition]assignment
+	failures int // in a row, its predecessors' included
+	decoder  wire.Decoder
+	chunks   []Chunk // read for the feed, and not yet sent
 }
 
-func (f *fetcher) start() {
-	f.quit, f.done = make(chan struct{}), make(chan struct{})
-	go func() {
-		f.err = f.run()
-		close(f.done)
-		if !errors.Is(f.err, net.ErrClosed) {
-			f.reader.nudge()
+func (r *Reader) startFetcher(ctx context.Context, addr string, assignments []assignment, failures int) *fetcher {
+	f := &fetcher{
+		reader: r, addr: addr, assignments: assignments, failures: failures,
+		proceed: make(chan struct{}), active: map[wire.Partition]assignment{},
+	}
+	for _, a := range assignments {
+		f.active[a.Partition] = a
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	var running sync.WaitGroup
+	f.stop = func() {
+		cancel()
+		running.Wait()
+	}
+	running.Go(func() {
+		if err := f.run(ctx); err != nil && ctx.Err() == nil {
+			for _, a := range f.active {
+				f.drop(a.partition, brokerError(addr, err))
+			}
 		}
-	}()
+	})
+	return f
 }
 
-func (f *fetcher) ended() bool {
-	select {
-	case <-f.done:
-		return true
-	default:
-		return false
+// drop leaves p to this fetcher's successor.
+func (f *fetcher) drop(p *partition, why error) {
+	delete(f.active, p.Partition)
+	f.reader.mu.Lock()
+	p.trouble = why
+	f.reader.mu.Unlock()
+	if f.retryAt.Load() == nil {
+		f.failures++
+		f.retryAt.Store(new(time.Now().Add(retries.After(f.failures))))
+		f.reader.nudge()
 	}
 }
 
-// stop waits for the fetcher to end, and returns its error unless stop caused it.
-func (f *fetcher) stop() error {
-	close(f.quit)
-	f.conn.Close()
-	<-f.done
-	if errors.Is(f.err, net.ErrClosed) {
-		return nil
-	}
-	return f.err
-}
-
-func (f *fetcher) positions() []wire.Position {
-	positions := make([]wire.Position, len(f.assignments))
-	for i, d := range f.assignments {
-		positions[i] = d.Position
-		positions[i].LeaderEpoch = d.leaderEpoch
+// positions returns the active ones, grouped by topic.
+func (f *fetcher) positions() (positions []wire.Position) {
+	for _, a := range f.assignments {
+		if _, active := f.active[a.Partition]; active {
+			position := a.Position
+			position.LeaderEpoch = a.leaderEpoch
+			positions = append(positions, position)
+		}
 	}
 	return positions
 }
 
-func (f *fetcher) run() error {
-	partitions := make(map[wire.Partition]*partition, len(f.assignments))
-	for _, d := range f.assignments {
-		partitions[d.Partition] = d.partition
-		f.collect(d.partition, nil)
+func (f *fetcher) run(ctx context.Context) error {
+	r := f.reader
+	conn, err := wire.Dial(ctx, r.opts.Cluster, f.addr, r.timeout)
+	if err != nil {
+		return err
 	}
-	if !f.send() {
+	defer conn.Close()
+	bounds, err := askBounds(conn, f.positions(), r.opts.FromStart)
+	if err != nil {
+		return err
+	}
+	for _, a := range f.active {
+		if err := f.place(a, bounds); err != nil {
+			f.drop(a.partition, fmt.Errorf("%s: %w", a.partition, err))
+		} else {
+			f.collect(a.partition, nil)
+		}
+	}
+	f.waiting.Store(true)
+	r.nudge()
+	select {
+	case <-f.proceed:
+		return f.read(ctx, conn)
+	case <-ctx.Done():
 		return nil
 	}
+}
+
+func (f *fetcher) read(ctx context.Context, conn *wire.Conn) error {
 	// No fetch waits until one has found the end, so the first proof comes at once.
 	var wait time.Duration
-	for {
+	for f.send(ctx) && len(f.active) > 0 {
+		f.waitOutThrottle(conn)
 		// A full reply leaves out the last partitions asked for, so the first varies.
 		positions := f.positions()
 		first := rand.IntN(len(positions))
 		positions = slices.Concat(positions[first:], positions[:first])
 
 		sentAt := time.Now()
-		fetched, err := f.conn.Fetch(positions, wait)
+		fetched, err := conn.Fetch(positions, wait)
 		if err != nil {
-			return brokerError(f.addr, err)
+			return err
 		}
-		var failure error
 		var advanced, behind bool
 		for _, share := range fetched {
-			p := partitions[share.Partition]
-			if p == nil || !p.placed {
+			a, active := f.active[share.Partition]
+			if !active {
 				continue
 			}
-			before := p.Next
-			if err := f.handle(p, share, sentAt); err != nil {
-				failure = cmp.Or(failure, fmt.Errorf("%s: %w", p, err))
+			before := a.Next
+			if err := f.handle(a.partition, share, sentAt); err != nil {
+				f.drop(a.partition, fmt.Errorf("%s: %w", a.partition, err))
 			}
-			advanced = advanced || p.Next > before
-			behind = behind || p.Next < share.Stable
+			advanced = advanced || a.Next > before
+			behind = behind || a.Next < share.Stable
+		}
+		if f.retryAt.Load() == nil {
+			f.failures = 0
 		}
 		switch {
-		case !f.send(), failure != nil:
-			return failure
 		case wait == 0 && (!behind || !advanced):
 			wait = f.reader.pace
 			f.reader.nudge()
 		case !advanced && time.Since(sentAt) < wait/2:
-			// An early reply with nothing in it, as under a quota, must not start a spin.
-			select {
-			case <-f.quit:
-			case <-time.After(wait / 8):
-			}
+			pause.For(ctx, wait/8) // an early reply with nothing in it must not start a spin
 		}
+	}
+	return nil
+}
+
+// waitOutThrottle comes before a fetch's time is taken, so that its proof is no older than need be.
+func (f *fetcher) waitOutThrottle(conn *wire.Conn) {
+	if throttled := conn.Throttled(); throttled != nil {
+		f.reader.mu.Lock()
+		for _, a := range f.active {
+			a.trouble = throttled
+		}
+		f.reader.mu.Unlock()
+		conn.WaitOutThrottle()
 	}
 }
 
@@ -142,7 +187,7 @@ func (f *fetcher) handle(p *partition, share wire.Fetched, sentAt time.Time) err
 	if position.Next > p.Next {
 		r.announce()
 	}
-	p.Next, p.ReadEpoch, p.stable = position.Next, position.ReadEpoch, share.Stable
+	p.Next, p.ReadEpoch, p.stable, p.trouble = position.Next, position.ReadEpoch, share.Stable, err
 	p.observe(share.Watermark, sentAt, r.pace/4)
 	r.mu.Unlock()
 	f.collect(p, records)

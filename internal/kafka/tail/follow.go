@@ -42,9 +42,9 @@ type feed struct {
 }
 
 // A feed needs no proofs, and learns of gaps partition by partition.
-func (*feed) Record(Record)     {}
-func (*feed) Restart()          {}
-func (*feed) Confirm(time.Time) {}
+func (*feed) Record(Record)             {}
+func (*feed) Restart(string)            {}
+func (*feed) Confirm(string, time.Time) {}
 
 func (f *feed) includes(p *partition) bool { return f == nil || f.sent[p.Index] != nil }
 
@@ -70,7 +70,7 @@ func (f *fetcher) collect(p *partition, records []Record) {
 
 // send waits for the receiver to take the chunks. If the fetcher is stopped
 // first, it reports false and its successor reads them again.
-func (f *fetcher) send() (taken bool) {
+func (f *fetcher) send(ctx context.Context) (taken bool) {
 	r, chunks := f.reader, f.chunks
 	if len(chunks) == 0 {
 		return true
@@ -79,12 +79,12 @@ func (f *fetcher) send() (taken bool) {
 	select {
 	case r.feed.out <- chunks:
 		taken = true
-	case <-f.quit:
+	case <-ctx.Done():
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for _, c := range chunks {
-		p := r.topics[r.opts.Topics[0]].partitions[c.Partition]
+		p := r.topics[0].partitions[c.Partition]
 		if taken {
 			*r.feed.sent[p.Index], p.gap = c.To, false
 		} else if !c.Gap {

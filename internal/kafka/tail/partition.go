@@ -2,6 +2,8 @@ package tail
 
 import (
 	"fmt"
+	"iter"
+	"slices"
 	"time"
 
 	"github.com/portico-bff/portico/internal/kafka/wire"
@@ -12,9 +14,19 @@ const maxSightings = 32
 // unknownEpoch is Kafka's value for a leader epoch that is not known.
 const unknownEpoch = -1
 
+// topicState is what is known of one topic. Run's goroutine owns it.
 type topicState struct {
+	name string
+	// id is "" until the topic has been seen.
 	id         string
 	partitions []*partition
+	// trouble is what is wrong with its metadata.
+	trouble    error
+	missing    bool
+	wasMissing bool
+	restartDue bool
+	confirmed  time.Time
+	warnedAt   time.Time
 }
 
 // partition is the place reached in one log, and what that proves.
@@ -22,7 +34,11 @@ type partition struct {
 	wire.Position
 	topicID string
 	// placed is false until a starting offset is learnt, and again after a gap.
-	placed            bool
+	placed bool
+	// justPlaced is set from learning one until Run's goroutine has noticed.
+	justPlaced bool
+	// trouble is why it is not being read, if it is not.
+	trouble           error
 	watermark, stable int64
 	// provenAt: every record acknowledged before it has been handled.
 	provenAt time.Time
@@ -58,26 +74,23 @@ func (p *partition) observe(watermark int64, sentAt time.Time, spacing time.Dura
 	}
 }
 
-// partitions yields every partition that is read, by topic and index. The caller
-// holds mu or is Run's goroutine.
-func (r *Reader) partitions(yield func(*partition) bool) {
-	for _, name := range r.opts.Topics {
-		if t := r.topics[name]; t != nil {
-			for _, p := range t.partitions {
-				if r.feed.includes(p) && !yield(p) {
-					return
-				}
+// partitions yields those of t that are read. The caller holds mu or is Run's goroutine.
+func (r *Reader) partitions(t *topicState) iter.Seq[*partition] {
+	return func(yield func(*partition) bool) {
+		for _, p := range t.partitions {
+			if r.feed.includes(p) && !yield(p) {
+				return
 			}
 		}
 	}
 }
 
-func (r *Reader) find(id wire.Partition) *partition {
-	t := r.topics[id.Topic]
-	if t == nil || id.Index < 0 || int(id.Index) >= len(t.partitions) {
-		return nil
+// partitionsOf returns a topic's known partitions. The caller holds mu.
+func (r *Reader) partitionsOf(topic string) []*partition {
+	if i, found := slices.BinarySearch(r.opts.Topics, topic); found {
+		return r.topics[i].partitions
 	}
-	return t.partitions[id.Index]
+	return nil
 }
 
 // lose forgets the place in p, because records were lost before they were read.

@@ -12,7 +12,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
 	"slices"
 	"sync"
@@ -33,18 +32,22 @@ var retries = pause.Backoff{First: 15 * time.Millisecond, Longest: 800 * time.Mi
 // Record is a committed Kafka record, which its receiver may keep.
 type Record = wire.Record
 
+// Header is one of a record's headers.
+type Header = wire.Header
+
 // Handler receives what a Reader learns. Restart and Confirm come from one
-// goroutine, and may run beside Record.
+// goroutine, and may run beside Record. A topic that does not exist gets neither:
+// its name may be misspelt, so its silence proves nothing.
 type Handler interface {
 	// Record is called in order within a partition; partitions may be concurrent.
 	Record(Record)
-	// Restart says that starting offsets were just learnt, at start-up or after
-	// a gap: records before now may be missed. Partitions that had no gap carry
-	// on from where they were.
-	Restart()
-	// Confirm says that every record acknowledged between the last Restart and
-	// asOf has been through Record. Each asOf is later than the one before.
-	Confirm(asOf time.Time)
+	// Restart says that a topic's starting offsets were just learnt, at start-up
+	// or after a gap: records before now may be missed. Partitions that had no gap
+	// carry on from where they were.
+	Restart(topic string)
+	// Confirm says that every record of a topic acknowledged between its last
+	// Restart and asOf has been through Record. Each asOf is later than its last.
+	Confirm(topic string, asOf time.Time)
 }
 
 // Options configures a Reader.
@@ -52,27 +55,13 @@ type Options struct {
 	Cluster cluster.Options
 	Topics  []string
 	// FromStart begins each partition at its oldest record, not at its end, at
-	// start-up and after a gap. A partition added later is always read whole.
+	// start-up and after a gap. A topic or partition that appears later is always read whole.
 	FromStart bool
 	// MaxLag is how old a proof may get. A healthy Reader renews its proof
 	// several times in that span. Zero: two seconds.
 	MaxLag time.Duration
 	// Logger is nil for slog.Default.
 	Logger *slog.Logger
-}
-
-// Status is a Reader's state at one moment.
-type Status struct {
-	// Problem says, in an operator's words, why there is no proof younger than
-	// MaxLag. It is empty if there is one.
-	Problem string
-	// ConfirmedAt is the last time given to Confirm; zero after a gap.
-	ConfirmedAt time.Time
-	Partitions  int
-	// Lag counts the offsets known to be unread.
-	Lag int64
-	// Gaps counts the times that records were lost before they were read.
-	Gaps uint64
 }
 
 // Reader follows topics. Every Reader sees every record: there is no consumer
@@ -89,18 +78,18 @@ type Reader struct {
 	timeout time.Duration
 	wake    chan struct{}
 
-	// Run's goroutine alone uses these.
-	directory  directory
-	fetchers   map[int32]*fetcher
-	restartDue bool
-	warnedAt   time.Time
+	// topics is sorted by name, and the slice never changes.
+	topics []*topicState
 
-	mu        sync.Mutex
-	topics    map[string]*topicState
-	confirmed time.Time
-	trouble   error
-	gaps      uint64
-	advanced  chan struct{} // closed on progress; nil while nobody waits
+	// Run's goroutine alone uses these.
+	directory directory
+	fetchers  map[int32]*fetcher
+
+	mu sync.Mutex
+	// trouble is what went wrong with the last request for metadata.
+	trouble  error
+	gaps     uint64
+	advanced chan struct{} // closed on progress; nil while nobody waits
 }
 
 // New returns a Reader that does nothing until Run.
@@ -110,12 +99,13 @@ func New(o Options, h Handler) *Reader {
 	o.Topics = slices.Compact(slices.Sorted(slices.Values(o.Topics)))
 	r := &Reader{
 		opts: o, handler: h,
-		pace:       min(max(o.MaxLag/8, 5*time.Millisecond), 500*time.Millisecond),
-		timeout:    min(max(o.MaxLag*3/2, time.Second), 10*time.Second),
-		wake:       make(chan struct{}, 1),
-		fetchers:   map[int32]*fetcher{},
-		topics:     map[string]*topicState{},
-		restartDue: true,
+		pace:     min(max(o.MaxLag/8, 5*time.Millisecond), 500*time.Millisecond),
+		timeout:  min(max(o.MaxLag*3/2, time.Second), 10*time.Second),
+		wake:     make(chan struct{}, 1),
+		fetchers: map[int32]*fetcher{},
+	}
+	for _, name := range o.Topics {
+		r.topics = append(r.topics, &topicState{name: name, restartDue: true})
 	}
 	r.directory = directory{cluster: o.Cluster, timeout: r.timeout}
 	return r
@@ -130,91 +120,65 @@ func (r *Reader) Run(ctx context.Context) error {
 	defer r.directory.hangUp()
 	defer r.stopFetchers()
 
-	for failures := 0; ; {
-		err := r.step(ctx)
-		select {
-		case <-ctx.Done():
-			return nil
-		default:
-		}
-		caughtUp := r.report(err)
-		delay, wake := r.pace, r.wake
-		if err != nil {
-			failures++
+	for failures := 0; ctx.Err() == nil; {
+		delay, wake, err := r.pace, r.wake, r.step(ctx)
+		if failures++; err != nil {
 			delay, wake = retries.After(failures), nil
-			if !caughtUp {
-				r.directory.hangUp() // its broker may be the one that is out of date
-			}
-		} else if caughtUp {
-			failures = 0
+		} else {
+			failures, delay = 0, min(delay, r.untilRetry())
+		}
+		if ctx.Err() == nil {
+			r.report(err)
 		}
 		pause.Until(ctx, wake, delay)
 	}
+	return nil
 }
 
-// step checks the fetchers' proof against the cluster, then brings the fetchers up to date.
+// step checks the fetchers' proofs against the cluster, then brings the fetchers
+// up to date. It waits for no leader, so one that is stuck holds up only its own
+// topics. It fails if no broker gives metadata.
 //
-// The order matters. The proof is taken first and the partition list after it,
-// so that a partition added, or a topic replaced, before the proof's time cannot
-// be missing from the list.
+// The order matters. The proofs are taken first and the partition lists after
+// them, so that a partition added, or a topic replaced, before a proof's time
+// cannot be missing from its list.
 func (r *Reader) step(ctx context.Context) error {
-	proof := r.proof()
+	r.directory.waitOutThrottle()
+	proofs := r.proofs()
 	metadata, err := r.directory.lookUp(ctx, r.opts.Topics)
 	if err != nil {
 		return err
 	}
-	same, err := r.adopt(metadata)
-	if same {
-		r.confirm(proof)
-	}
-	return cmp.Or(err, r.assign(ctx, metadata))
-}
-
-// proof returns the time up to which every known partition has been read.
-func (r *Reader) proof() time.Time {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if r.restartDue {
-		return time.Time{}
-	}
-	oldest := time.Now()
-	for p := range r.partitions {
-		if p.provenAt.Before(oldest) {
-			oldest = p.provenAt
+	for i, t := range r.topics {
+		if r.adopt(t, metadata) && proofs[i].After(t.confirmed) {
+			r.handler.Confirm(t.name, proofs[i])
+			r.mu.Lock()
+			t.confirmed = proofs[i]
+			r.announce()
+			r.mu.Unlock()
 		}
 	}
-	return oldest
+	r.assign(ctx, metadata)
+	return nil
 }
 
-func (r *Reader) confirm(asOf time.Time) {
-	if !asOf.After(r.confirmed) {
-		return
-	}
-	r.handler.Confirm(asOf)
+// proofs returns, for each topic, the time up to which its known partitions have been read.
+func (r *Reader) proofs() []time.Time {
 	r.mu.Lock()
-	r.confirmed = asOf
-	r.announce()
-	r.mu.Unlock()
-}
-
-// report keeps a step's outcome for Status, and logs losing and regaining the proof.
-func (r *Reader) report(err error) (caughtUp bool) {
-	r.mu.Lock()
-	r.trouble = err
-	// A feed is behind whenever its receiver is slow, which is no fault of Kafka's.
-	expected := err == nil && (r.confirmed.IsZero() || r.feed != nil)
-	r.mu.Unlock()
-
-	problem := r.Status().Problem
-	switch {
-	case problem == "" && !r.warnedAt.IsZero():
-		r.warnedAt = time.Time{}
-		r.opts.Logger.Info("caught up with Kafka", "topics", r.opts.Topics)
-	case problem != "" && !expected && time.Since(r.warnedAt) > remindEvery:
-		r.warnedAt = time.Now()
-		r.opts.Logger.Warn("not caught up with Kafka", "topics", r.opts.Topics, "problem", problem)
+	defer r.mu.Unlock()
+	proofs := make([]time.Time, len(r.topics))
+	for i, t := range r.topics {
+		if t.restartDue {
+			continue
+		}
+		proofs[i] = time.Now()
+		for p := range r.partitions(t) {
+			if p.provenAt.Before(proofs[i]) {
+				proofs[i] = p.provenAt
+			}
+		}
 	}
-	return problem == ""
+	return proofs
 }
 
 // nudge brings the next step forward.
@@ -223,33 +187,4 @@ func (r *Reader) nudge() {
 	case r.wake <- struct{}{}:
 	default:
 	}
-}
-
-// Status may be called at any time, from any goroutine.
-func (r *Reader) Status() Status {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	s := Status{ConfirmedAt: r.confirmed, Gaps: r.gaps}
-	var blocked *partition
-	for p := range r.partitions {
-		s.Partitions++
-		s.Lag += max(p.watermark-p.Next, 0)
-		if p.Next >= p.stable && p.stable < p.watermark {
-			blocked = p
-		}
-	}
-	// The monotonic clock stands still while a machine is suspended.
-	age := max(time.Since(r.confirmed), time.Since(r.confirmed.Round(0)))
-	switch {
-	case age < r.opts.MaxLag:
-	case r.trouble != nil:
-		s.Problem = r.trouble.Error()
-	case blocked != nil:
-		s.Problem = fmt.Sprintf("%s is held back by a producer's open transaction", blocked)
-	case s.Lag > 0:
-		s.Problem = fmt.Sprintf("catching up with Kafka: %d records behind", s.Lag)
-	default:
-		s.Problem = "waiting for Kafka to reply"
-	}
-	return s
 }

@@ -78,9 +78,9 @@ func (s *scene) note(call string) {
 }
 
 func (s *scene) Record(r tail.Record) { s.note(string(r.Value)) }
-func (s *scene) Restart()             { s.note("restart") }
+func (s *scene) Restart(string)       { s.note("restart") }
 
-func (s *scene) Confirm(asOf time.Time) {
+func (s *scene) Confirm(_ string, asOf time.Time) {
 	if at := s.awaited.Load(); at != nil && asOf.After(*at) {
 		s.awaited.Store(nil)
 		s.note("confirm")

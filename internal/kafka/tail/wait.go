@@ -2,19 +2,16 @@ package tail
 
 import (
 	"context"
+	"slices"
 	"time"
-
-	"github.com/portico-bff/portico/internal/kafka/wire"
 )
 
 // Reached returns the first unread offset in each known partition of a topic.
 func (r *Reader) Reached(topic string) (offsets []int64) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if t := r.topics[topic]; t != nil {
-		for _, p := range t.partitions {
-			offsets = append(offsets, p.Next)
-		}
+	for _, p := range r.partitionsOf(topic) {
+		offsets = append(offsets, p.Next)
 	}
 	return offsets
 }
@@ -24,15 +21,17 @@ func (r *Reader) Reached(topic string) (offsets []int64) {
 // is in: if the topic may have been replaced, use WaitForProof.
 func (r *Reader) WaitFor(ctx context.Context, topic string, partition int, offset int64) error {
 	return r.waitUntil(ctx, func() bool {
-		p := r.find(wire.Partition{Topic: topic, Index: int32(partition)})
-		return p != nil && p.placed && p.Next > offset
+		known := r.partitionsOf(topic)
+		return partition < len(known) && known[partition].placed && known[partition].Next > offset
 	})
 }
 
-// WaitForProof returns once Confirm has been given a time after the call, or with ctx's error.
+// WaitForProof returns once every topic is confirmed as of after the call, or with ctx's error.
 func (r *Reader) WaitForProof(ctx context.Context) error {
 	now := time.Now()
-	return r.waitUntil(ctx, func() bool { return r.confirmed.After(now) })
+	return r.waitUntil(ctx, func() bool {
+		return !slices.ContainsFunc(r.topics, func(t *topicState) bool { return !t.confirmed.After(now) })
+	})
 }
 
 // waitUntil calls holds with mu held.

@@ -51,6 +51,10 @@ type Conn struct {
 	offered   []kmsg.ApiVersionsResponseApiKey
 	serial    int32
 	buffer    []byte
+	ended     <-chan struct{}
+	// throttle is how long the last reply, which came at repliedAt, asked to be left alone.
+	throttle  time.Duration
+	repliedAt time.Time
 }
 
 // idleTimeoutConn fails when the peer is silent for a whole timeout, however long
@@ -89,8 +93,8 @@ func Dial(ctx context.Context, o cluster.Options, addr string, timeout time.Dura
 		}
 		return nil, fmt.Errorf("cannot connect: %w", err)
 	}
-	c := &Conn{socket: &idleTimeoutConn{socket, timeout}, formatter: kmsg.NewRequestFormatter(kmsg.FormatterClientID(cluster.ClientID))}
-	c.reader = bufio.NewReader(c.socket)
+	c := &Conn{socket: &idleTimeoutConn{socket, timeout}, formatter: kmsg.NewRequestFormatter(kmsg.FormatterClientID(cluster.ClientID()))}
+	c.reader, c.ended = bufio.NewReader(c.socket), ctx.Done()
 	c.unwatch = context.AfterFunc(ctx, func() { _ = socket.Close() })
 
 	var versions kmsg.ApiVersionsResponse
@@ -101,7 +105,7 @@ func Dial(ctx context.Context, o cluster.Options, addr string, timeout time.Dura
 	}
 	if err == nil && o.SASL != nil {
 		if err = c.authenticate(ctx, o.SASL, addr); err != nil && !errors.Is(err, os.ErrDeadlineExceeded) {
-			err = fmt.Errorf("SASL %s authentication failed (check the user, password and mechanism): %w", o.SASL.Name(), err)
+			err = fmt.Errorf("SASL %s authentication failed (check the credentials and the mechanism): %w", o.SASL.Name(), err)
 		}
 	}
 	if err != nil {
@@ -115,6 +119,24 @@ func Dial(ctx context.Context, o cluster.Options, addr string, timeout time.Dura
 func (c *Conn) Close() {
 	c.unwatch()
 	_ = c.socket.Close()
+}
+
+// Throttled returns an error if the last reply said that the client is over a quota.
+func (c *Conn) Throttled() error {
+	if c.throttle <= 0 {
+		return nil
+	}
+	return fmt.Errorf("broker %s throttles client %q for %s: raise its Kafka quota", c.socket.RemoteAddr(), cluster.ClientID(), c.throttle)
+}
+
+// WaitOutThrottle returns once the broker will listen again (KIP-219). Every call starts with it.
+func (c *Conn) WaitOutThrottle() {
+	if left := c.throttle - time.Since(c.repliedAt); c.throttle > 0 && left > 0 {
+		select {
+		case <-time.After(left):
+		case <-c.ended:
+		}
+	}
 }
 
 func hungUp(err error) bool { return errors.Is(err, io.EOF) }
@@ -174,6 +196,7 @@ func (c *Conn) exchange(request kmsg.Request, reply kmsg.Response) (err error) {
 			err = fmt.Errorf("it closed the connection: %w", err)
 		}
 	}()
+	c.WaitOutThrottle()
 	c.serial++
 	if _, err := c.socket.Write(c.formatter.AppendRequest(c.buffer[:0], request, c.serial)); err != nil {
 		return err
@@ -197,7 +220,14 @@ func (c *Conn) exchange(request kmsg.Request, reply kmsg.Response) (err error) {
 		body = body[1:] // the count of the header's tagged fields, of which Kafka defines none
 	}
 	reply.SetVersion(request.GetVersion())
-	return reply.ReadFrom(body)
+	if err := reply.ReadFrom(body); err != nil {
+		return err
+	}
+	if limited, ok := reply.(kmsg.ThrottleResponse); ok {
+		millis, _ := limited.Throttle() // every version spoken here leaves the waiting to the client
+		c.throttle, c.repliedAt = time.Duration(millis)*time.Millisecond, time.Now()
+	}
+	return nil
 }
 
 // brokerError is a kafka.Error without the paragraph that describes it.

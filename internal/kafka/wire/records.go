@@ -40,9 +40,13 @@ type Record struct {
 	Offset     int64
 	Time       time.Time
 	Key, Value []byte
+	Headers    []Header
 	// Epoch is the leader epoch in which it was written.
 	Epoch int32
 }
+
+// Header is a record's header: a Key and a Value.
+type Header = kmsg.Header
 
 // Decoder walks fetched batches, reusing one buffer. The zero value is ready.
 type Decoder struct{ plain bytes.Buffer }
@@ -114,7 +118,7 @@ func (d *Decoder) emitRecords(b kmsg.RecordBatch, at *Position, emit func(Record
 		if offset := b.FirstOffset + int64(r.OffsetDelta); offset >= at.Next {
 			emit(Record{
 				Topic: at.Topic, Partition: int(at.Index), Offset: offset, Epoch: b.PartitionLeaderEpoch,
-				Time: time.UnixMilli(millis), Key: r.Key, Value: r.Value,
+				Time: time.UnixMilli(millis), Key: r.Key, Value: r.Value, Headers: r.Headers,
 			})
 			at.Next, at.ReadEpoch = offset+1, b.PartitionLeaderEpoch
 		}
