@@ -9,6 +9,7 @@ package cache
 import (
 	"hash/maphash"
 	"math/bits"
+	"slices"
 	"sync/atomic"
 	"time"
 )
@@ -31,20 +32,22 @@ type Options struct {
 type Cache struct {
 	options Options
 	seed    maphash.Seed
-	lease   lease
 	front   front
 	// recent has every eviction, and deletions those that were one.
 	recent, deletions recent
 	// seenKeys holds marks of the keys that Repeats has been asked about.
 	seenKeys []atomic.Uint32
 
-	// Hits read the fields above and epoch; the padding keeps the counters
+	// Hits read the fields above, epoch and doubts; the padding keeps the counters
 	// that misses write off their cache lines.
 	_ [64]byte
 	// epoch rises after any subject changes. An entry checked at this epoch
 	// need not look at its subjects again.
-	epoch atomic.Uint64
-	_     [64]byte
+	epoch  atomic.Uint64
+	doubts doubts
+	_      [64]byte
+
+	leases leases
 
 	shards   [shardCount]shard
 	subjects [shardCount]subjectShard
@@ -71,7 +74,7 @@ func New(options Options) *Cache {
 		c.shards[i] = newShard()
 		c.subjects[i].byName = map[string]*subject{}
 	}
-	c.Restart()
+	c.doubts.list.Store(&doubtList{})
 	return c
 }
 
@@ -108,7 +111,8 @@ type Stats struct {
 	Size, Used, Entries int64
 	// Dropped counts the entries pushed out to make room.
 	Dropped uint64
-	Lease   bool
+	// Lease is set while every lease is held.
+	Lease bool
 }
 
 // Stats returns the current figures.
@@ -118,7 +122,7 @@ func (c *Cache) Stats() Stats {
 		Used:    c.used.Load(),
 		Entries: c.entries.Load(),
 		Dropped: c.dropped.Load(),
-		Lease:   c.options.Local || c.lease.current.Load().holds(Now(), c.options.MaxLag),
+		Lease:   !slices.ContainsFunc(c.leases.all(), func(l *Lease) bool { return !l.Held(Now()) }),
 	}
 }
 
@@ -127,9 +131,7 @@ func (c *Cache) MaxLag() time.Duration { return c.options.MaxLag }
 
 // Purge drops every entry and revokes every fetch in flight.
 func (c *Cache) Purge() {
-	for i := range c.subjects {
-		c.subjects[i].revokeAll()
-	}
+	c.eachSubject(func(sub *subject) { sub.deleted = sub.generation.Add(1) })
 	c.epoch.Add(1)
 	for i := range c.shards {
 		c.clear(&c.shards[i])

@@ -21,11 +21,20 @@ var noteSpace = NewSpace()
 
 func key(name string) Key { return Key{noteSpace, name} }
 
-func local(size int64) *Cache { return New(Options{Size: size, MaxLag: time.Second, Local: true}) }
+func local(size int64) *Cache { return leased(Options{Size: size, MaxLag: time.Second, Local: true}) }
+
+// leased returns a cache with one lease, which fetch uses.
+func leased(options Options) *Cache {
+	c := New(options)
+	c.NewLease()
+	return c
+}
+
+func soleLease(c *Cache) *Lease { return c.leases.open[0] }
 
 // fetch stores a value as if it had just come from a notified source.
 func fetch(c *Cache, name string, size int) *note {
-	w := c.Watch(Source{Notified: true}, name)
+	w := c.Watch(Source{Lease: soleLease(c)}, name)
 	defer w.Close()
 	n := &note{text: name}
 	n.Validity = w.Validity
@@ -86,7 +95,7 @@ func TestALateSubjectNoticesAnEvictionSinceTheFetchWasSent(t *testing.T) {
 
 func TestLease(t *testing.T) {
 	const maxLag = time.Minute
-	c := New(Options{Size: 1 << 20, MaxLag: maxLag})
+	c := leased(Options{Size: 1 << 20, MaxLag: maxLag})
 	before := fetch(c, "before", 1)
 	time.Sleep(time.Millisecond)
 	c.Restart()
@@ -123,9 +132,9 @@ func TestLease(t *testing.T) {
 func TestSettle(t *testing.T) {
 	const settle = time.Hour
 	c := local(1 << 20)
-	c.lease.current.Store(&proof{since: Now().Add(-2 * settle)})
+	soleLease(c).current.Store(&proof{since: Now().Add(-2 * settle)})
 	expiry := func(name string) time.Duration {
-		w := c.Watch(Source{Notified: true, Settle: settle}, name)
+		w := c.Watch(Source{Lease: soleLease(c), Settle: settle}, name)
 		defer w.Close()
 		if w.Expires().IsZero() {
 			return 0
@@ -260,7 +269,7 @@ func TestAgainstAModel(t *testing.T) {
 		t.Repeat(map[string]func(*rapid.T){
 			"send": func(t *rapid.T) {
 				name := names.Draw(t, "name")
-				flights = append(flights, flight{name, versions[name], c.Watch(Source{Notified: true}, name)})
+				flights = append(flights, flight{name, versions[name], c.Watch(Source{Lease: soleLease(c)}, name)})
 			},
 			"answer": func(t *rapid.T) {
 				if len(flights) == 0 {

@@ -73,10 +73,10 @@ func (f *Fill[V]) AwaitTurn() {
 }
 
 // Begin starts the watch. Call it just before sending.
-func (f *Fill[V]) Begin(source Source, subject string) *Watch {
+func (f *Fill[V]) Begin(source Source, subjects ...string) *Watch {
 	f.fills.mu.Lock()
 	defer f.fills.mu.Unlock()
-	watch := f.fills.cache.Watch(source, subject)
+	watch := f.fills.cache.Watch(source, subjects...)
 	f.begun, f.validity = true, watch.Validity
 	return watch
 }

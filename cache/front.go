@@ -84,7 +84,7 @@ func GetAll[V Value](c *Cache, keys []Key, values []V) {
 	}
 	for _, e := range entries[:len(keys)] {
 		if e != nil {
-			loaded += int64(e.hash+e.checked.Load()) + e.Validity.expires.mono + e.Validity.sent.wall
+			loaded += int64(e.hash+e.checked.Load()) + e.Validity.expires.mono + e.Validity.lease.sent.wall
 		}
 	}
 	runtime.KeepAlive(loaded)
@@ -93,12 +93,17 @@ func GetAll[V Value](c *Cache, keys []Key, values []V) {
 	}
 }
 
+// maxSample bounds the values that one call of Next looks at.
+const maxSample = 1 << 14
+
 // Next walks round a sample of the kept values of one type and returns the
-// first after cursor that wanted accepts. It does not count as a use.
+// first after cursor that wanted accepts. In a large cache it gives up part of
+// the way round. It does not count as a use.
 func Next[V Value](c *Cache, cursor *int, wanted func(V) bool) (value V, ok bool) {
-	for range c.front {
+	for slots, values := 0, 0; slots < len(c.front) && values < maxSample; slots++ {
 		*cursor = (*cursor + 1) % len(c.front)
 		if e := c.front[*cursor].Load(); e != nil {
+			values++
 			if found, ok := e.value.(V); ok && wanted(found) {
 				return found, true
 			}

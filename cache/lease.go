@@ -1,16 +1,20 @@
 package cache
 
-// Locking: readers load lease.current. Writers, and Watch while it stamps a
-// fetch, hold lease.mu, so no fetch is stamped between a restart's reading of
-// the clock and its publication.
+// Locking: readers load Lease.current. Writers hold Lease.mu, and so does a
+// Watch when it reads the last restart, so that it cannot miss one whose clock
+// reading came first. leases.mu guards only the list.
 
 import (
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 )
 
-type lease struct {
+// Lease is the proof that one source's notifications are being applied. While
+// it holds, what was fetched from that source is trusted without asking.
+type Lease struct {
+	cache   *Cache
 	mu      sync.Mutex
 	current atomic.Pointer[proof]
 }
@@ -23,39 +27,106 @@ func (p *proof) holds(now Instant, maxLag time.Duration) bool {
 	return !p.asOf.IsZero() && now.Since(p.asOf) < maxLag
 }
 
-// Restart says that notifications from before now may have been missed. What
-// was fetched earlier stays, with its validators, but no lease will cover it.
+type leases struct {
+	mu   sync.Mutex
+	open []*Lease
+}
+
+func (l *leases) all() []*Lease {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return slices.Clone(l.open)
+}
+
+// NewLease returns a lease that has no proof yet. Close it when its source is gone.
+func (c *Cache) NewLease() *Lease {
+	c.leases.mu.Lock()
+	defer c.leases.mu.Unlock()
+	l := &Lease{cache: c}
+	l.Restart()
+	c.leases.open = append(c.leases.open, l)
+	return l
+}
+
+// Close takes the lease out of [Cache.Restart], [Cache.Confirm] and [Stats].
+func (l *Lease) Close() {
+	leases := &l.cache.leases
+	leases.mu.Lock()
+	defer leases.mu.Unlock()
+	leases.open = slices.DeleteFunc(leases.open, func(other *Lease) bool { return other == l })
+}
+
+// Restart is [Lease.Restart] for every lease.
 func (c *Cache) Restart() {
-	c.lease.mu.Lock()
-	defer c.lease.mu.Unlock()
-	c.lease.current.Store(&proof{since: Now()})
+	for _, l := range c.leases.all() {
+		l.Restart()
+	}
+}
+
+// Confirm is [Lease.Confirm] for every lease.
+func (c *Cache) Confirm(asOf time.Time) {
+	for _, l := range c.leases.all() {
+		l.Confirm(asOf)
+	}
+}
+
+// Restart says that notifications from before now may have been missed. What
+// was fetched earlier stays, with its validators, but no proof will cover it.
+func (l *Lease) Restart() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.current.Store(&proof{since: Now()})
 }
 
 // Confirm says that every notification acknowledged between the last Restart
-// and asOf has been through Evict.
-func (c *Cache) Confirm(asOf time.Time) {
-	c.lease.mu.Lock()
-	defer c.lease.mu.Unlock()
-	current, at := c.lease.current.Load(), At(asOf)
+// and asOf has been through Evict or Doubt.
+func (l *Lease) Confirm(asOf time.Time) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	current, at := l.current.Load(), At(asOf)
 	if current.asOf.IsZero() || current.asOf.Before(at) {
-		c.lease.current.Store(&proof{since: current.since, asOf: at})
+		l.current.Store(&proof{since: current.since, asOf: at})
 	}
 }
 
-// vouches reports whether any notification acknowledged after sent, and more
+// Held reports whether the latest proof is younger than MaxLag, or none is needed.
+func (l *Lease) Held(now Instant) bool {
+	return l.cache.options.Local || l.current.Load().holds(now, l.cache.options.MaxLag)
+}
+
+// ConfirmedAt returns the time of the latest proof. It is unset after a Restart.
+func (l *Lease) ConfirmedAt() Instant { return l.current.Load().asOf }
+
+func (l *Lease) restartedAt() Instant {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.current.Load().since
+}
+
+// reliance is a lease that a value needs, and when its oldest fetch under that lease was sent.
+type reliance struct {
+	lease *Lease
+	sent  Instant
+}
+
+// vouches reports whether any notification acknowledged after r.sent, and more
 // than MaxLag before now, must have been applied.
-func (c *Cache) vouches(sent, now Instant) bool {
-	if c.options.Local || now.Since(sent) < c.options.MaxLag {
+func (c *Cache) vouches(r *reliance, now Instant) bool {
+	if r.lease == nil || c.options.Local || now.Since(r.sent) < c.options.MaxLag {
 		return true
 	}
-	p := c.lease.current.Load()
-	return p.holds(now, c.options.MaxLag) && !sent.Before(p.since)
+	p := r.lease.current.Load()
+	return p.holds(now, c.options.MaxLag) && !r.sent.Before(p.since)
 }
 
-// vouchedUntil returns when vouches turns false unless a new proof arrives.
-func (c *Cache) vouchedUntil(sent Instant) Instant {
-	if p := c.lease.current.Load(); !p.asOf.IsZero() && !sent.Before(p.since) && sent.Before(p.asOf) {
-		sent = p.asOf
+// unvouchedFor returns how long ago vouches turned false.
+func (c *Cache) unvouchedFor(r *reliance, now Instant) time.Duration {
+	if r.lease == nil || c.options.Local {
+		return 0
 	}
-	return sent.Add(c.options.MaxLag)
+	known := r.sent
+	if p := r.lease.current.Load(); !p.asOf.IsZero() && !known.Before(p.since) && known.Before(p.asOf) {
+		known = p.asOf
+	}
+	return now.Since(known) - c.options.MaxLag
 }

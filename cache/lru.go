@@ -14,7 +14,7 @@ import (
 
 const (
 	// entryOverhead is an Entry, its list element and its map slot.
-	entryOverhead  = 160 + 80 + 40
+	entryOverhead  = 192 + 80 + 40
 	dependencyCost = 16
 	// One part in probationShare of the budget is kept for newcomers.
 	probationShare = 8

@@ -7,6 +7,7 @@ package cache
 // raises the epoch. Readers go the other way round, so none can miss it.
 
 import (
+	"cmp"
 	"hash/maphash"
 	"slices"
 	"strings"
@@ -16,7 +17,7 @@ import (
 )
 
 const (
-	subjectOverhead = 176
+	subjectOverhead = 192
 	// maxRelated bounds the names that a subject passes an eviction on to.
 	maxRelated = 256
 	// maxRecipes bounds what one notification can ask to have refetched.
@@ -29,9 +30,11 @@ type subject struct {
 	generation atomic.Uint64
 	refs       atomic.Int32
 	// kept is set when an entry is stored at the current generation.
-	kept   atomic.Bool
-	usedAt atomic.Int64
-	name   string
+	kept atomic.Bool
+	// fetched is set once an answer for this very subject has been seen.
+	fetched atomic.Bool
+	usedAt  atomic.Int64
+	name    string
 
 	// The last eviction that outdated a kept entry ended this generation, at this time.
 	outdated   uint64
@@ -71,12 +74,37 @@ func (c *Cache) subjectShard(name string) (*subjectShard, uint64) {
 	return &c.subjects[hash>>58], hash
 }
 
-func (s *subjectShard) revokeAll() {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	for _, sub := range s.byName {
-		sub.deleted = sub.generation.Add(1)
+// eachSubject calls visit with the subject's shard locked.
+func (c *Cache) eachSubject(visit func(*subject)) {
+	for i := range c.subjects {
+		shard := &c.subjects[i]
+		shard.mu.Lock()
+		for _, sub := range shard.byName {
+			visit(sub)
+		}
+		shard.mu.Unlock()
 	}
+}
+
+// Subjects returns the names that wanted accepts, the most recently used first.
+// wanted must be quick, and must not call the cache.
+func (c *Cache) Subjects(wanted func(name string) bool) []string {
+	type use struct {
+		name string
+		at   int64
+	}
+	var uses []use
+	c.eachSubject(func(sub *subject) {
+		if wanted(sub.name) {
+			uses = append(uses, use{sub.name, sub.usedAt.Load()})
+		}
+	})
+	slices.SortFunc(uses, func(a, b use) int { return cmp.Compare(b.at, a.at) })
+	names := make([]string, len(uses))
+	for i, u := range uses {
+		names[i] = u.name
+	}
+	return names
 }
 
 // Recipe says how to fetch a value again. Its subjects keep it, since a page
@@ -93,6 +121,8 @@ type Eviction struct {
 	Recipes []Recipe
 	// Related are the names most recently given to [Watch.Relate].
 	Related []string
+	// Fetched is set if [Watch.Relate] was called at all, so that Related can be trusted.
+	Fetched bool
 	// Idle is the time since a client last used something built on it.
 	Idle time.Duration
 }
@@ -112,19 +142,41 @@ func (c *Cache) Evict(name string, deleted bool, now Instant) Eviction {
 	if sub == nil {
 		return Eviction{}
 	}
-	generation := sub.generation.Add(1)
-	if sub.kept.Swap(false) {
-		sub.outdated, sub.outdatedAt = generation-1, now.mono
-	}
-	if deleted {
+	if generation := sub.outdate(now); deleted {
 		sub.deleted = generation
 	}
 	sub.evictedAt = now.mono
 	c.epoch.Add(1)
+	return sub.eviction(now)
+}
 
-	eviction := Eviction{Idle: time.Duration(now.mono - sub.usedAt.Load())}
-	if sub.notes != nil {
-		eviction.Recipes, eviction.Related = slices.Clone(sub.notes.recipes), slices.Clone(sub.notes.related)
+// Outdate is Evict for a subject of which no change was announced, so nothing settles.
+func (c *Cache) Outdate(name string, now Instant) Eviction {
+	shard, _ := c.subjectShard(name)
+	shard.mu.Lock()
+	defer shard.mu.Unlock()
+	sub := shard.byName[name]
+	if sub == nil {
+		return Eviction{}
+	}
+	sub.outdate(now)
+	c.epoch.Add(1)
+	return sub.eviction(now)
+}
+
+// outdate begins a new generation. The caller holds the shard's mutex, and then raises the epoch.
+func (s *subject) outdate(now Instant) (generation uint64) {
+	generation = s.generation.Add(1)
+	if s.kept.Swap(false) {
+		s.outdated, s.outdatedAt = generation-1, now.mono
+	}
+	return generation
+}
+
+func (s *subject) eviction(now Instant) Eviction {
+	eviction := Eviction{Idle: time.Duration(now.mono - s.usedAt.Load()), Fetched: s.fetched.Load()}
+	if s.notes != nil {
+		eviction.Recipes, eviction.Related = slices.Clone(s.notes.recipes), slices.Clone(s.notes.related)
 	}
 	return eviction
 }
@@ -218,6 +270,9 @@ type recent []atomic.Int64
 
 // recentBias keeps stored times positive, so that zero means never.
 const recentBias = 1 << 62
+
+// never is a time before any other.
+const never = -recentBias
 
 func (r recent) slots(hash uint64) [2]*atomic.Int64 {
 	mask := uint64(len(r) - 1)

@@ -1,6 +1,9 @@
 package cache
 
-import "time"
+import (
+	"slices"
+	"time"
+)
 
 type dependency struct {
 	subject    *subject
@@ -14,9 +17,10 @@ func (d dependency) changed() bool { return d.subject.generation.Load() != d.gen
 type Validity struct {
 	dependencies []dependency
 	expires      Instant
-	// sent is when the oldest fetch that relies on notifications was sent.
-	sent Instant
-	void bool
+	// Most values need one lease, which is kept in place so that a check reads no other memory.
+	lease      reliance
+	moreLeases []reliance
+	void       bool
 	// maybeDeleted is set if it was fetched so soon after a deletion that the source may have lagged.
 	maybeDeleted bool
 }
@@ -28,10 +32,35 @@ func NewValidity(parts int) Validity {
 
 // Include makes v hold only while part does.
 func (v *Validity) Include(part *Validity) {
-	v.dependencies = append(v.dependencies, part.dependencies...)
+	// What many parts share, such as the path above them, shows up among the first few.
+	early := v.dependencies[:min(len(v.dependencies), 8)]
+	for _, d := range part.dependencies {
+		if !slices.Contains(early, d) {
+			v.dependencies = append(v.dependencies, d)
+		}
+	}
 	v.expires = Earliest(v.expires, part.expires)
-	v.sent = Earliest(v.sent, part.sent)
+	v.rely(part.lease)
+	for _, r := range part.moreLeases {
+		v.rely(r)
+	}
 	v.void, v.maybeDeleted = v.void || part.void, v.maybeDeleted || part.maybeDeleted
+}
+
+func (v *Validity) rely(r reliance) {
+	if r.lease == nil {
+		return
+	}
+	if v.lease.lease == nil || v.lease.lease == r.lease {
+		v.lease = reliance{r.lease, Earliest(v.lease.sent, r.sent)}
+		return
+	}
+	i := slices.IndexFunc(v.moreLeases, func(other reliance) bool { return other.lease == r.lease })
+	if i < 0 {
+		v.moreLeases = append(v.moreLeases, r)
+	} else if sent := Earliest(v.moreLeases[i].sent, r.sent); sent != v.moreLeases[i].sent {
+		v.moreLeases[i].sent = sent
+	}
 }
 
 // ExpireBy makes v end at the latest at the given moment.
@@ -60,13 +89,29 @@ func (v *Validity) MarkUsed(now Instant) {
 	}
 }
 
-// inTime must be asked before Revoked: a proof vouches for the evictions made
+// Idle returns how long ago a client last wanted the value, or another with all its subjects.
+func (v *Validity) Idle(now Instant) (idle time.Duration) {
+	for _, d := range v.dependencies {
+		idle = max(idle, time.Duration(now.mono-d.subject.usedAt.Load()))
+	}
+	return idle
+}
+
+// inTime must be asked before Revoked: a proof vouches for the evictions and doubts made
 // before it was published.
 func (c *Cache) inTime(v *Validity, now Instant) bool {
-	if !v.expires.IsZero() && now.Since(v.expires) >= 0 {
+	if !v.expires.IsZero() && now.Since(v.expires) >= 0 || !c.vouches(&v.lease, now) {
 		return false
 	}
-	return v.sent.IsZero() || c.vouches(v.sent, now)
+	for i := range v.moreLeases {
+		if !c.vouches(&v.moreLeases[i], now) {
+			return false
+		}
+	}
+	if due := c.doubts.due.Load(); due != nil && now.Since(*due) >= 0 {
+		c.sweepDue(now)
+	}
+	return true
 }
 
 // Holds reports whether v is good for a request that started at now.
@@ -80,8 +125,9 @@ func (c *Cache) Staleness(v *Validity, fetched, now Instant) (stale time.Duratio
 	if !v.expires.IsZero() {
 		stale = max(stale, now.Since(v.expires))
 	}
-	if !v.sent.IsZero() && !c.options.Local {
-		stale = max(stale, now.Since(c.vouchedUntil(v.sent)))
+	stale = max(stale, c.unvouchedFor(&v.lease, now))
+	for i := range v.moreLeases {
+		stale = max(stale, c.unvouchedFor(&v.moreLeases[i], now))
 	}
 	ok = !v.void && !v.maybeDeleted
 	for _, d := range v.dependencies {
@@ -99,83 +145,3 @@ func (c *Cache) Staleness(v *Validity, fetched, now Instant) (stale time.Duratio
 	}
 	return stale, ok
 }
-
-// Source says how far the origin of a fetch can be relied on.
-type Source struct {
-	// Notified sources announce every change, so their values need the lease.
-	Notified bool
-	// Settle is how far the source's reads may lag its notifications.
-	Settle time.Duration
-}
-
-// Watch follows the subjects of one fetch from before it is sent. It belongs
-// to one goroutine, which must Close it.
-type Watch struct {
-	Validity
-	// Sent is a moment just before the fetch was sent.
-	Sent Instant
-	// Overtaken is set when a subject added late may have changed since Sent.
-	Overtaken bool
-	// Settled is when it expires because a change was settling at Sent, if one was.
-	Settled Instant
-
-	cache  *Cache
-	settle time.Duration
-}
-
-// Watch begins a fetch that depends on name. Call it before sending.
-func (c *Cache) Watch(source Source, name string) *Watch {
-	c.lease.mu.Lock()
-	w := &Watch{cache: c, Sent: Now(), settle: source.Settle}
-	since := c.lease.current.Load().since
-	c.lease.mu.Unlock()
-
-	if source.Notified {
-		w.sent = w.Sent
-		// A notification just before the restart was missed, and may be settling.
-		w.expireIfSettling(since.mono)
-	}
-	w.depend(name)
-	return w
-}
-
-// Add names a subject that only the answer revealed, such as a redirect's target.
-func (w *Watch) Add(name string) {
-	if w.depend(name) >= w.Sent.mono {
-		w.Overtaken = true
-		w.Void()
-	}
-}
-
-func (w *Watch) depend(name string) (lastEvicted int64) {
-	d, hash := w.cache.acquire(name, w.Sent)
-	w.dependencies = append(w.dependencies, d)
-	lastEvicted = w.cache.recent.last(hash)
-	w.expireIfSettling(lastEvicted)
-	w.maybeDeleted = w.maybeDeleted || w.settle > 0 && time.Duration(w.Sent.mono-w.cache.deletions.last(hash)) < w.settle
-	return lastEvicted
-}
-
-func (w *Watch) expireIfSettling(notified int64) {
-	if left := w.settle - time.Duration(w.Sent.mono-notified); w.settle > 0 && left > 0 {
-		w.Settled = Earliest(w.Settled, w.Sent.Add(left))
-		w.ExpireBy(w.Settled)
-	}
-}
-
-// Remember has evictions of the watched subjects report recipe.
-func (w *Watch) Remember(recipe Recipe) {
-	sameKey := func(other Recipe) bool { return other.Key() == recipe.Key() }
-	for _, d := range w.dependencies {
-		w.cache.annotate(d.subject, func(n *notes) { n.recipes = appendLatest(n.recipes, recipe, maxRecipes, sameKey) })
-	}
-}
-
-// Relate has evictions of the fetch's first subject report name as related.
-func (w *Watch) Relate(name string) {
-	sameName := func(other string) bool { return other == name }
-	w.cache.annotate(w.dependencies[0].subject, func(n *notes) { n.related = appendLatest(n.related, name, maxRelated, sameName) })
-}
-
-// Close ends the watch. Entries stored with its Validity go on hearing of changes.
-func (w *Watch) Close() { w.cache.release(w.dependencies) }

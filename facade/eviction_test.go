@@ -14,7 +14,7 @@ func TestWhatAnEventEvicts(t *testing.T) {
 	paths := []string{"/items", "/items?page=2", "/items/1", "/items/1?view=full", "/items/10", "/items/1/reviews", "/top", "/missing/1", "/p/a%2Fb"}
 	for event, want := range map[string][]string{
 		"$/items":                            {"/items 304", "/items?page=2 304"},
-		"$/items/1":                          {"/items 304", "/items?page=2 304", "/items/1 304", "/items/1?view=full 304", "/top 304"},
+		"$/items/1":                          {"/items 304", "/items?page=2 304", "/items/1 304", "/items/1?view=full 304", "/items/1/reviews 304", "/top 304"},
 		"$/items/1/reviews/?x=1#y":           {"/items/1/reviews 304", "/items/1 304", "/items/1?view=full 304"},
 		"$/missing/1":                        {"/missing/1"},
 		"$/p/a%2fb":                          {"/p/a%2Fb 304"},
@@ -210,8 +210,9 @@ func TestCacheGroups(t *testing.T) {
 	ask("/a/1 304", "/b/1 304")
 	named("new")
 	ask("/b/1 304", "/c/1 304")
+	// Nothing here says which other groups that URL is in.
 	p.Notify("update", origin.URL+"/embedded/7")
-	ask("/c/1 304")
+	ask("/a/1 304", "/b/1 304", "/c/1 304")
 
 	// The group is not known until the answer comes, yet its event must count.
 	origin.JSON("/d/1", `"old"`, `Cache-Groups: "late"`)

@@ -93,7 +93,7 @@ func (s *Set) fillBatch(ctx context.Context, batch *Batch, claims []claim, locat
 	}
 	for i, c := range claims {
 		req := c.pending.req
-		claims[i].watch = c.fill.Begin(req.Upstream.source(), namedSubject(req.Subject()))
+		claims[i].watch = c.fill.Begin(req.Upstream.source(), exactSubject(req.Subject()))
 		defer claims[i].watch.Close()
 	}
 	for len(claims) > 0 {
@@ -133,6 +133,7 @@ func (s *Set) lookUp(ctx context.Context, batch *Batch, claims []claim, locate f
 		switch {
 		case ok:
 			d.Status, d.Body = http.StatusOK, strings.Clone(element.Raw)
+			d.resources = s.findResources(lookup, d.Body, nil)
 			subjects = s.elementSubjects(batch, lookup, c.id, element)
 		case paged:
 			rest = append(rest, c)
@@ -141,12 +142,11 @@ func (s *Set) lookUp(ctx context.Context, batch *Batch, claims []claim, locate f
 			if answer.Status == http.StatusForbidden {
 				d.Status = answer.Status
 			}
-			subjects = batch.absenceSubjects(lookup, c.id)
+			var siblings []Target
 			if sample >= 0 {
-				for _, sibling := range s.ownURLs(batch, lookup, ids[sample], found[ids[sample]]) {
-					subjects = append(subjects, sibling.parentSubject())
-				}
+				siblings = s.ownURLs(batch, lookup, ids[sample], found[ids[sample]])
 			}
+			subjects = s.absenceSubjects(batch, lookup, c.id, siblings)
 		}
 		for _, subject := range subjects {
 			c.watch.Add(subject)
@@ -215,17 +215,33 @@ func Text(value gjson.Result) string {
 	}
 }
 
-func (t Target) parentSubject() string { return t.Upstream.subject(uri.Parent(t.path())) }
-
-// absenceSubjects returns what evicts the fact that an id has no match: the
-// batch's URL, and the collection in which Resource would appear.
-func (b *Batch) absenceSubjects(lookup Target, id string) []string {
-	subjects := []string{lookup.Subject()}
-	if b.Resource != nil {
-		path, _ := b.Resource.Expand(func(string) []string { return []string{id} }) // it has been parsed
-		if target, err := lookup.Upstream.Target(path); err == nil {
-			subjects = append(subjects, target.parentSubject())
+// lookupSubjects returns what evicts an element whose own URL is unknown. Any
+// event of the upstream may be about it, unless a rule says which ones are.
+func (s *Set) lookupSubjects(lookup Target) []string {
+	subjects := lookup.itemsAbove([]string{lookup.Subject()})
+	for u, rule := range s.rulesFor(lookup) {
+		if u == lookup.Upstream && len(rule.When.Names) > 0 {
+			return subjects
 		}
+	}
+	return append(subjects, lookup.Upstream.wholeSubject())
+}
+
+// absenceSubjects returns what evicts the fact that an id has no further match:
+// the batch's URL, and the collection in which a match would appear.
+func (s *Set) absenceSubjects(batch *Batch, lookup Target, id string, siblings []Target) []string {
+	if batch.Resource != nil {
+		path, _ := batch.Resource.Expand(func(string) []string { return []string{id} }) // it has been parsed
+		if target, err := lookup.Upstream.Target(path); err == nil {
+			siblings = append(slices.Clip(siblings), target)
+		}
+	}
+	if len(siblings) == 0 {
+		return s.lookupSubjects(lookup)
+	}
+	subjects := lookup.itemsAbove([]string{lookup.Subject()})
+	for _, sibling := range siblings {
+		subjects = append(subjects, sibling.parentSubject())
 	}
 	return subjects
 }
@@ -236,12 +252,15 @@ func (s *Set) elementSubjects(batch *Batch, lookup Target, id string, element gj
 	own := s.ownURLs(batch, lookup, id, element)
 	whole := lookup.Subject()
 	if len(own) == 0 {
-		return []string{whole}
+		return s.lookupSubjects(lookup)
 	}
 	var subjects []string
 	for _, target := range own {
-		subjects = append(subjects, target.Subject())
+		subjects = target.itemsAbove(append(subjects, target.Subject()))
 	}
+	// A lookup such as /products/batch lies below the elements' collection, which is no item.
+	collection := exactSubject(own[0].parentSubject())
+	subjects = append(subjects, slices.DeleteFunc(lookup.itemsAbove(nil), func(above string) bool { return above == collection })...)
 	// Siblings' events reach the batch's URL as their parent, or by a rule.
 	viaSiblings := own[0].parentSubject() == whole
 	ownPath, _ := own[0].Reference()

@@ -20,7 +20,7 @@ import (
 
 const (
 	maxNesting       = 256
-	documentOverhead = 320
+	documentOverhead = 400
 )
 
 // Document is what an upstream said about one URL: a JSON body, a redirect, or
@@ -40,7 +40,10 @@ type Document struct {
 	// Unshareable is set if it may serve only the request that it was fetched for.
 	Unshareable bool
 
-	rules rules
+	rules     rules
+	resources resources
+	// awaitingChange is set while it equals a copy that an event has just evicted.
+	awaitingChange bool
 	// recipe is nil unless refresh or the audit may fetch it again.
 	recipe *recipe
 }
@@ -62,11 +65,15 @@ var lastVersion atomic.Uint64
 // Link returns the target of a relation in the Link header (RFC 8288), or "".
 func (c *Content) Link(relation string) string { return uri.Link(c.links, relation) }
 
+func (c *Content) equal(other *Content) bool {
+	return c.Status == other.Status && c.Body == other.Body && c.Location == other.Location
+}
+
 // ETag returns the upstream's own tag for the document, or "".
 func (d *Document) ETag() string { return d.rules.etag }
 
 func (d *Document) size() int {
-	size := documentOverhead + len(d.Body) + len(d.Location) + len(d.rules.etag) + len(strings.Join(d.links, "")) + 48*len(d.rules.groups)
+	size := documentOverhead + len(d.Body) + len(d.Location) + len(d.rules.etag) + len(strings.Join(d.links, "")) + 48*len(d.rules.groups) + d.resources.size()
 	if d.recipe != nil {
 		size += d.recipe.Size()
 	}
@@ -93,9 +100,7 @@ func (u *Upstream) content(r *reply) (Content, *Failure) {
 		}
 	case http.StatusForbidden, http.StatusNotFound, http.StatusGone:
 	default:
-		failure := AnsweredWith(u.Name, r.status)
-		failure.Challenge, failure.RetryAfter = r.header.Get("Www-Authenticate"), r.retryAfter()
-		return c, failure
+		return c, u.answerFailure(r)
 	}
 	return c, nil
 }
@@ -119,16 +124,9 @@ func checkJSON(body []byte) (problem string) {
 // it unless a later fetch has taken over.
 func (s *Set) store(d *Document, req request, key cache.Key, watch *cache.Watch, age time.Duration, superseded bool) {
 	u := req.Upstream
-	for _, group := range d.rules.groups[:min(len(d.rules.groups), maxGroups)] {
-		watch.Relate(u.groupSubject(group))
-		watch.Add(u.groupSubject(group))
-		// A group that is a URL makes the document follow that URL's events.
-		if strings.Contains(group, "/") {
-			s.watchLink(watch, req.Target, group)
-		}
-	}
-	if d.Location != "" {
-		s.watchLink(watch, req.Target, d.Location)
+	s.watchAnswer(watch, req, d)
+	if old, ok := cache.Get[*Document](s.cache, key); ok && old.equal(&d.Content) && (old.awaitingChange || old.Validity.Revoked()) {
+		d.awaitingChange = watch.AwaitChange()
 	}
 
 	lifetime := u.MaxAge
@@ -161,10 +159,36 @@ func (s *Set) store(d *Document, req request, key cache.Key, watch *cache.Watch,
 	}
 }
 
-func (s *Set) watchLink(watch *cache.Watch, base Target, link string) {
-	if target, err := s.Resolve(base, link); err == nil {
-		watch.Add(target.Subject())
+// watchAnswer adds the subjects that only the answer reveals.
+func (s *Set) watchAnswer(watch *cache.Watch, req request, d *Document) {
+	u := req.Upstream
+	var groups []string
+	for _, group := range d.rules.groups[:min(len(d.rules.groups), maxGroups)] {
+		groups = append(groups, u.groupSubject(group))
+		watch.Add(u.groupSubject(group))
+		// A group that is a URL makes the document follow that URL's events.
+		followed := strings.Contains(group, "/") && s.watchLink(watch, req.Target, group)
+		if !followed || !isURL(group) {
+			watch.Add(u.groupedSubject())
+		}
 	}
+	watch.Relate(groups)
+	s.watchLink(watch, req.Target, d.Location)
+	s.watchResources(watch, u, &d.resources)
+	for other := range s.rulesFor(req.Target) {
+		u.relyOn(other, watch)
+	}
+}
+
+func isURL(group string) bool { return strings.HasPrefix(group, "/") || strings.Contains(group, "://") }
+
+func (s *Set) watchLink(watch *cache.Watch, base Target, link string) (watched bool) {
+	targets, _ := s.targetsOf(base, link)
+	for _, target := range targets {
+		watch.Add(target.Subject())
+		base.Upstream.relyOn(target.Upstream, watch)
+	}
+	return targets != nil
 }
 
 func whyNoLifetime(req request, explicit bool) string {

@@ -3,6 +3,7 @@ package upstreams
 import (
 	"iter"
 	"net/url"
+	"strings"
 
 	"github.com/portico-bff/portico/cache"
 	"github.com/portico-bff/portico/internal/uri"
@@ -15,20 +16,12 @@ type Change struct {
 	Deleted bool
 	// Groups are cache groups of the same upstream that changed too.
 	Groups []string
+	// Appended says that URL is a collection that only gained a member: the members it had are unchanged.
+	Appended bool
 }
 
-// Besides the subject of each URL there are three kinds, set apart by a first
-// character that no host has.
-
-// namedSubject is evicted only by an event for that very URL, not by its children's.
-func namedSubject(subject string) string { return "=" + subject }
-
-func (u *Upstream) groupSubject(group string) string { return "#" + u.host + " " + group }
-
-func (u *Upstream) ruleSubject(rule *Rule) string { return "?" + u.host + u.base + rule.When.String() }
-
 // named yields each upstream that a URL may belong to, with the path below its
-// base. The scheme is ignored, since evicting too much is safe.
+// base. The scheme and letter case are ignored, since evicting too much is safe.
 func (s *Set) named(link string) iter.Seq2[*Upstream, string] {
 	return func(yield func(*Upstream, string) bool) {
 		u, err := url.Parse(uri.Escape(link))
@@ -38,7 +31,7 @@ func (s *Set) named(link string) iter.Seq2[*Upstream, string] {
 		host, path := uri.Host(u), u.EscapedPath()
 		for i := range s.prefixes {
 			if p := &s.prefixes[i]; p.host == host {
-				if rest, ok := p.below(path); ok && !yield(p.upstream, rest) {
+				if rest, ok := p.below(path, true); ok && !yield(p.upstream, rest) {
 					return
 				}
 			}
@@ -55,8 +48,8 @@ func (s *Set) Covers(link string) bool {
 }
 
 // Evict outdates the URL under any query and in every variant, its parent
-// collection, its cache groups, and what the upstream's rules add. It reports
-// whether the URL belongs to an upstream.
+// collection, what lies below it or holds a copy of it, its cache groups, and
+// what the upstream's rules add. It reports whether the URL belongs to an upstream.
 func (s *Set) Evict(change Change) (matched bool) {
 	now := cache.Now()
 	evict := func(subject string, deleted bool) cache.Eviction {
@@ -69,10 +62,18 @@ func (s *Set) Evict(change Change) (matched bool) {
 		path := u.base + rest
 		subject := u.subject(path)
 		// Groups do not cascade (RFC 9875 §2.2.1).
-		for _, group := range evict(subject, change.Deleted).Related {
+		own := evict(subject, change.Deleted)
+		for _, group := range own.Related {
 			evict(group, false)
 		}
-		evict(namedSubject(subject), change.Deleted)
+		if !own.Fetched && change.Groups == nil {
+			// Only its answer would tell this replica which groups it is in.
+			s.cache.Doubt(cache.Scope{Name: u.groupedSubject()})
+		}
+		if !change.Appended {
+			evict(exactSubject(subject), change.Deleted)
+		}
+		evict(u.wholeSubject(), change.Deleted)
 		// A collection may embed what was deleted.
 		evict(u.subject(uri.Parent(path)), change.Deleted)
 		for _, group := range change.Groups {
@@ -82,6 +83,9 @@ func (s *Set) Evict(change Change) (matched bool) {
 			rule := &u.Evicts[i]
 			values, ok := rule.When.Lookup(rest)
 			if !ok {
+				values, ok = rule.When.Lookup(strings.ToLower(rest))
+			}
+			if !ok {
 				continue
 			}
 			evict(u.ruleSubject(rule), change.Deleted)
@@ -89,6 +93,7 @@ func (s *Set) Evict(change Change) (matched bool) {
 				if also, err := place.Template.Expand(values); err == nil {
 					other := s.Named(place.Upstream)
 					evict(Target{Upstream: other, Path: other.base + also}.Subject(), change.Deleted)
+					evict(other.wholeSubject(), change.Deleted)
 				}
 			}
 		}
@@ -115,11 +120,12 @@ func (r *Rule) reaches(upstream, path string) bool {
 		if place.Upstream != upstream {
 			continue
 		}
-		if len(place.Template.Variables) > 0 || (Target{Path: place.Template.String()}).samePath(path) {
+		start, _, templated := strings.Cut(place.Template.String(), "{")
+		start, _, inQuery := strings.Cut(start, "?")
+		start, path := strings.ToLower(uri.Canonical(start)), strings.ToLower(uri.Canonical(path))
+		if path == start || templated && !inQuery && strings.HasPrefix(path, start) {
 			return true
 		}
 	}
 	return false
 }
-
-func (t Target) samePath(path string) bool { return uri.Canonical(t.path()) == uri.Canonical(path) }

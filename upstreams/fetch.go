@@ -33,6 +33,8 @@ type Result struct {
 	Failure  *Failure
 	// Stale is set if Document is outdated and stands in by permission.
 	Stale bool
+	// StaleBecause is the failure that a stale document stands in for, if any.
+	StaleBecause *Failure
 	// Asked is set if the request waited on the upstream.
 	Asked bool
 }
@@ -146,7 +148,7 @@ func (p *Pending) asked(r Result) Result {
 func (p *Pending) failed(failure *Failure) Result {
 	if failure.outage() {
 		if old := p.usableStale(true); old != nil {
-			return Result{Document: old, Stale: true}
+			return Result{Document: old, Stale: true, StaleBecause: failure}
 		}
 	}
 	return Result{Failure: failure}
@@ -179,16 +181,16 @@ func (p *Pending) usableStale(failed bool) *Document {
 	return old
 }
 
-func (u *Upstream) source() cache.Source { return cache.Source{Notified: u.Notified, Settle: u.Settle} }
-
 // fill leads the fetch of one document. wanted says that a client asked for it.
 func (s *Set) fill(ctx context.Context, req request, key cache.Key, fill *cache.Fill[outcome], wanted bool) {
 	u := req.Upstream
 	fill.AwaitTurn()
-	watch := fill.Begin(u.source(), req.Subject())
+	watch := fill.Begin(u.source(), req.itemsAbove([]string{req.Subject()})...)
 	defer watch.Close()
 	if wanted {
+		// Again at the end, for the subjects that the answer reveals.
 		watch.MarkUsed(watch.Sent)
+		defer watch.MarkUsed(watch.Sent)
 	}
 
 	old, _ := cache.Get[*Document](s.cache, key)
@@ -196,6 +198,9 @@ func (s *Set) fill(ctx context.Context, req request, key cache.Key, fill *cache.
 	if failure != nil {
 		fill.Finish(outcome{failure: failure})
 		return
+	}
+	if d.resources.addresses != s.addresses {
+		d.resources = s.findResources(req.Target, d.Body, r.header)
 	}
 	if !req.personal() && (u.Refresh || u.audited()) {
 		d.recipe = &recipe{req, key}
@@ -225,6 +230,10 @@ func (s *Set) get(ctx context.Context, req request, old *Document, suspect strin
 	d := &Document{}
 	if r.status == http.StatusNotModified && old != nil {
 		d.Content, d.rules, d.Revalidated = old.Content, old.rules, true
+		// An ETag is about the content, and the URL may now stand for another resource with the same one.
+		if r.header["Content-Location"] == nil {
+			d.resources = old.resources
+		}
 		// A full last page gains a next link without a change to its body (RFC 9111 §3.2).
 		if links := r.header["Link"]; links != nil && !slices.Equal(links, d.links) {
 			d.links, d.Version = links, lastVersion.Add(1)
@@ -232,9 +241,11 @@ func (s *Set) get(ctx context.Context, req request, old *Document, suspect strin
 	} else {
 		var failure *Failure
 		if d.Content, failure = req.Upstream.content(r); failure != nil {
+			req.Upstream.recordOutcome(failure)
 			return nil, r, failure
 		}
 	}
+	req.Upstream.recordOutcome(nil)
 	d.rules.update(r.header)
 	return d, r, nil
 }

@@ -18,6 +18,8 @@ type Set struct {
 	cache     *cache.Cache
 	upstreams []*Upstream
 	prefixes  []prefix
+	// addresses differs whenever prefixes does.
+	addresses string
 	forwarded []Forwarded
 	*persistent
 }
@@ -38,9 +40,13 @@ type Upstream struct {
 	Index uint16
 	// Varies has a bit for each of [Set.Forwarded] that it receives.
 	Varies uint64
+	// Lease is the proof that its notifications are being applied. It outlives a reload.
+	Lease *cache.Lease
 
 	// host starts the names of its subjects; base is its escaped base path.
 	origin, host, base string
+	// configured is when it got these options. Events before that may not have matched it.
+	configured cache.Instant
 	*client
 }
 
@@ -68,9 +74,16 @@ func NewSet(options SetOptions, previous *Set) (*Set, error) {
 			Options: o, Index: uint16(i),
 			origin: o.URL.Scheme + "://" + o.URL.Host, host: uri.Host(o.URL), base: o.URL.EscapedPath(),
 		}
-		if old := previous.Named(o.Name); old != nil && old.Fingerprint == o.Fingerprint {
-			u.client = old.client
+		old := previous.Named(o.Name)
+		if old != nil {
+			u.Lease = old.Lease
+		} else if s.cache != nil {
+			u.Lease = s.cache.NewLease()
+		}
+		if old != nil && old.Fingerprint == o.Fingerprint {
+			u.client, u.configured = old.client, old.configured
 		} else {
+			u.configured = cache.Now()
 			u.client = newClient(o, options.Logger)
 		}
 		for _, name := range o.Forward {
@@ -114,11 +127,18 @@ func (s *Set) Named(name string) *Upstream {
 	return nil
 }
 
-// Close drops the idle connections that next, which may be nil, did not take over.
+// Close ends what next, which may be nil, did not take over. Call it once next is in force.
 func (s *Set) Close(next *Set) {
 	for _, u := range s.upstreams {
-		if heir := next.Named(u.Name); heir == nil || heir.client != u.client {
+		heir := next.Named(u.Name)
+		if heir == nil || heir.client != u.client {
 			u.close()
 		}
+		if heir == nil && next != nil {
+			u.Lease.Close()
+		}
+	}
+	if next != nil && next.addresses != s.addresses {
+		s.cache.Evict(foreignSubject, false, cache.Now())
 	}
 }

@@ -78,11 +78,6 @@ func (t Target) path() string {
 	return path
 }
 
-// Subject returns the name under which evictions reach the URL.
-func (t Target) Subject() string { return t.Upstream.subject(t.path()) }
-
-func (u *Upstream) subject(escapedPath string) string { return u.host + uri.Canonical(escapedPath) }
-
 // prefix is one spelling of an upstream's address.
 type prefix struct {
 	scheme, host string
@@ -93,15 +88,16 @@ type prefix struct {
 func (s *Set) addPrefixes(u *Upstream) {
 	for _, base := range append([]*url.URL{u.URL}, u.Aliases...) {
 		s.prefixes = append(s.prefixes, prefix{base.Scheme, uri.Host(base), strings.Split(base.Path, "/")[1:], u})
+		s.addresses += u.Name + " " + base.String() + " "
 	}
 	slices.SortStableFunc(s.prefixes, func(a, b prefix) int { return len(b.segments) - len(a.segments) })
 }
 
 // below returns what follows the prefix's base path in escapedPath.
-func (p *prefix) below(escapedPath string) (rest string, ok bool) {
+func (p *prefix) below(escapedPath string, anyCase bool) (rest string, ok bool) {
 	for _, want := range p.segments {
 		part, _, _ := strings.Cut(strings.TrimPrefix(escapedPath, "/"), "/")
-		if uri.Decode(part) != want {
+		if got := uri.Decode(part); got != want && (!anyCase || !strings.EqualFold(got, want)) {
 			return "", false
 		}
 		escapedPath = strings.TrimPrefix(escapedPath, "/")[len(part):]
@@ -135,7 +131,7 @@ func (s *Set) Resolve(base Target, link string) (Target, error) {
 		if p.host != host || p.scheme != u.Scheme {
 			continue
 		}
-		rest, ok := p.below(path)
+		rest, ok := p.below(path, false)
 		if ok && (best == nil || p.upstream == base.Upstream && len(p.segments) == len(best.segments)) {
 			best, reference = p, rest
 		}
