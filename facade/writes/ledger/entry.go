@@ -4,6 +4,7 @@ package ledger
 // ones never change, and neither do any bytes that a method returns.
 
 import (
+	"net/http"
 	"slices"
 	"time"
 )
@@ -44,6 +45,8 @@ type Job struct {
 	Final Outcome
 	// Undelivered is set if it has a callback that has not been accepted yet.
 	Undelivered bool
+	// CallbackGone is set if its callback answered 410, and so was given up.
+	CallbackGone bool
 }
 
 // Attempt is one try at one step.
@@ -92,6 +95,8 @@ func (e *Entry) Job(index int) Job {
 }
 
 // Changed returns a channel that closes at a job's next change. Call it before Job.
+// For a claim without jobs, Changed(0) closes when it is answered or leaves its
+// slot; call it before Answer and Ledger.Get.
 func (e *Entry) Changed(index int) <-chan struct{} {
 	e.ledger.mu.Lock()
 	defer e.ledger.mu.Unlock()
@@ -116,6 +121,7 @@ func claimCost(r Record) int64 {
 func (e *Entry) follow(r Record) (cost int) {
 	if r.Kind == Answer && e.Jobs == 0 && e.answer == nil {
 		e.answer = slices.Clone(r.Sealed)
+		e.wake()
 		return cap(e.answer)
 	}
 	if r.Job < 0 || r.Job >= e.Jobs {
@@ -134,7 +140,7 @@ func (e *Entry) follow(r Record) (cost int) {
 			cost -= e.finish(job, r.Final)
 		}
 	case r.Kind == Delivered && job.Final != "" && job.Undelivered:
-		job.Undelivered = false
+		job.Undelivered, job.CallbackGone = false, r.Status == http.StatusGone
 		e.undelivered--
 		cost = -runningCost
 	default:
@@ -148,6 +154,14 @@ func (e *Entry) follow(r Record) (cost int) {
 		e.changed = nil
 	}
 	return cost
+}
+
+// wake closes every channel that Changed gave out.
+func (e *Entry) wake() {
+	for _, waiting := range e.changed {
+		close(waiting)
+	}
+	e.changed = nil
 }
 
 // finish ends a job and returns how much that frees.

@@ -248,6 +248,7 @@ func (l *Ledger) drop(e *Entry) {
 		l.abandoned += e.running + e.undelivered
 		l.options.Logger.Error("jobs expired before they were done", "unfinished", e.running, "undelivered_callbacks", e.undelivered)
 	}
+	e.wake()
 	l.charge(e.share, -e.cost)
 	delete(l.slots, e.Slot)
 	delete(l.busy, e)

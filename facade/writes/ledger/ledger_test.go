@@ -217,3 +217,17 @@ func TestARecordEvictsHoweverLateItIsWrittenOrRead(t *testing.T) {
 		}
 	})
 }
+
+func TestARepeatIsWokenWhenTheFirstRequestEnds(t *testing.T) {
+	for _, kind := range []Kind{Answer, Release} {
+		l := New(options())
+		l.feed("slot", claim("first", 0))
+		changed := l.Get("slot").Changed(0)
+		l.feed("slot", Record{Kind: kind, Claim: "first", Sealed: []byte("done")})
+		select {
+		case <-changed:
+		default:
+			t.Errorf("%s woke no one", kind)
+		}
+	}
+}
