@@ -11,7 +11,7 @@ import (
 // Compare orders two values for a sort: numbers, strings, booleans, versions, timestamps or
 // durations, and arrays element by element. Null comes last. Any other pair is an error.
 func Compare(a, b Value) (int, error) {
-	m := meter{left: maxSteps}
+	m := meter{left: MaxSteps}
 	order, err := m.compare(a, b)
 	if m.exhausted() {
 		return 0, ErrTooCostly

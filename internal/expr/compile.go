@@ -14,7 +14,6 @@ import (
 	"cel.dev/cel-go/common/operators"
 	"cel.dev/cel-go/common/types"
 	"cel.dev/cel-go/parser"
-	"github.com/agnivade/levenshtein"
 	"golang.org/x/net/http/httpguts"
 )
 
@@ -23,65 +22,6 @@ const (
 	maxNesting     = 100
 	foldingSteps   = 500 // the most that is spent on a constant while compiling
 )
-
-// Scope says what an expression may read.
-type Scope struct {
-	This    bool     // this and root
-	Request bool     // params, claims and header()
-	Names   []string // further variables
-}
-
-// Compile compiles an expression that may read only what is in scope.
-func Compile(source string, scope Scope) (*Program, error) {
-	p, err := Parse(source)
-	if err != nil {
-		return nil, err
-	}
-	if err := scope.Check(p); err != nil {
-		return nil, err
-	}
-	return p, nil
-}
-
-// Check returns an error if p reads something that is not in scope.
-func (s Scope) Check(p *Program) error {
-	var known []string
-	if s.This {
-		known = append(known, "this", "root")
-	}
-	if s.Request {
-		known = append(known, "params", "claims", "header()")
-	}
-	known = append(known, s.Names...)
-	for _, in := range p.inputs {
-		offer := "nothing can be read here"
-		if len(known) > 0 {
-			offer = "here you can read " + strings.Join(known, ", ")
-		}
-		switch {
-		case in.Kind == Name && !slices.Contains(s.Names, in.Name):
-			if near := nearest(in.Name, known); near != "" {
-				offer = "did you mean " + near + "?"
-			} else if s.This {
-				offer = "write this." + in.Name + " for a member, or '" + in.Name + "' for text; " + offer
-			}
-			return fmt.Errorf("unknown name %s: %s", in.Name, offer)
-		case in.Kind <= Root && !s.This, in.Kind >= Param && in.Kind <= Header && !s.Request:
-			return fmt.Errorf("%s is not available: %s", in, offer)
-		}
-	}
-	return nil
-}
-
-func nearest(word string, candidates []string) (best string) {
-	limit := min(3, len(word)/2+1)
-	for _, candidate := range candidates {
-		if distance := levenshtein.ComputeDistance(strings.ToLower(word), strings.ToLower(candidate)); distance < limit {
-			best, limit = candidate, distance
-		}
-	}
-	return best
-}
 
 // The parser expands no macros: has() and the loops arrive as calls, and become nodes of their own.
 var celParser = sync.OnceValues(func() (*parser.Parser, error) {
@@ -102,9 +42,12 @@ func Parse(source string) (*Program, error) {
 	}
 	parsed, problems := p.Parse(common.NewTextSource(source))
 	if all := problems.GetErrors(); len(all) > 0 {
-		return nil, syntaxError(all[0])
+		return nil, syntaxError(source, all[0])
 	}
-	c := compiler{source: []rune(source), positions: parsed.SourceInfo()}
+	c := compiler{source: source, offsets: make([]int, 0, len(source)), positions: parsed.SourceInfo()}
+	for offset := range source {
+		c.offsets = append(c.offsets, offset)
+	}
 	tree := c.compile(parsed.Expr())
 	if c.err != nil {
 		return nil, c.err
@@ -114,7 +57,8 @@ func Parse(source string) (*Program, error) {
 
 // compiler turns cel-go's syntax tree into nodes.
 type compiler struct {
-	source    []rune // the parser counts in runes
+	source    string
+	offsets   []int // of each rune in source, since the parser counts in runes
 	positions *ast.SourceInfo
 	variables []string // of the loops around the current node, outermost first
 	err       error    // the first one
@@ -133,8 +77,9 @@ func (c *compiler) compile(e ast.Expr) *node {
 	if c.err != nil || n.op <= opVariable || n.isLoop() || slices.ContainsFunc(n.args, func(arg *node) bool { return arg.op != opConstant }) {
 		return n
 	}
-	folding := evaluation{meter: meter{left: foldingSteps}, noting: true}
-	if v := folding.eval(n); !v.failed() && !folding.exhausted() && folding.metNull == nil {
+	metNull := false // which explain must still be able to report
+	folding := evaluation{meter: meter{left: foldingSteps}, note: func(*node) { metNull = true }}
+	if v := folding.eval(n); !v.failed() && !folding.exhausted() && !metNull {
 		return &node{value: v, syntax: e}
 	}
 	return n
@@ -175,7 +120,10 @@ func (c *compiler) translate(e ast.Expr) *node {
 	}
 }
 
-var decimalLiteral = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`\d*\.?\d+([eE][-+]?\d+)?`) })
+// decimalLiteral finds the digits of a literal, past any minus signs and comments.
+var decimalLiteral = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`^(?://[^\n]*|[^\d.])*(\d*\.?\d+(?:[eE][-+]?\d+)?)`)
+})
 
 func (c *compiler) literal(e ast.Expr) *node {
 	if _, ok := e.AsLiteral().(types.Double); !ok {
@@ -183,7 +131,7 @@ func (c *compiler) literal(e ast.Expr) *node {
 	}
 	// The parser has rounded it to a float64, so it is read again from the source.
 	span, _ := c.positions.GetOffsetRange(e.ID())
-	text := decimalLiteral().FindString(string(c.source[span.Start:]))
+	text := decimalLiteral().FindStringSubmatch(c.source[c.offsets[span.Start]:])[1]
 	if strings.HasPrefix(fmt.Sprint(e.AsLiteral().Value()), "-") {
 		text = "-" + text
 	}
@@ -290,10 +238,7 @@ func (c *compiler) call(call ast.CallExpr) *node {
 	}
 	f := findFunction(name)
 	if f == nil {
-		if near := nearest(name, functionNames()); near != "" {
-			return c.fail("unknown function %s: did you mean %s?", name, near)
-		}
-		return c.fail("unknown function %s: docs/expressions.md lists the functions", name)
+		return c.fail("unknown function %s: %s", name, functionHint(name))
 	}
 	n := &node{op: opCall, function: f, args: c.compileAll(args...)}
 	if f.variadic && len(args) > 1 {
@@ -368,9 +313,4 @@ func (c *compiler) loop(op opcode, call ast.CallExpr) *node {
 	n.args = append(n.args, c.compileAll(args[1:]...)...)
 	c.variables = c.variables[:n.depth]
 	return n
-}
-
-func syntaxError(problem *common.Error) error {
-	message := strings.TrimPrefix(problem.Message, "Syntax error: ")
-	return fmt.Errorf("syntax error at column %d: %s", problem.Location.Column()+1, message)
 }

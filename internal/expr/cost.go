@@ -6,10 +6,12 @@ import (
 )
 
 // Work is counted in steps, not in time, so that the same inputs always give the same outcome.
-// A step takes some tens of nanoseconds. Outside loops, operators on scalars are free: the
-// length of the source already bounds them.
+// A step takes some tens of nanoseconds. Operators on scalars are paid for in advance, for the
+// whole program and for each turn of a loop, so cheap expressions do almost no counting.
 const (
-	maxSteps        = 1_000_000
+	// MaxSteps is the limit for one evaluation.
+	MaxSteps = 1_000_000
+
 	bytesPerStep    = 16 // of text or JSON, read or built
 	longNumberSteps = 20 // for a number that needs the decimal library
 	librarySteps    = 10 // for a call into cel-go

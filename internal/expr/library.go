@@ -80,6 +80,9 @@ var libraryFunctions = sync.OnceValue(func() map[string]*function {
 			for i := 0; i < len(args) && !args[i].IsNull(); i++ {
 				converted = append(converted, m.toCEL(args[i]))
 			}
+			if m.exhausted() {
+				return tooCostly
+			}
 			if name == "join" && slices.ContainsFunc(args[0].Items(), Value.IsNull) {
 				return Value{}
 			}
@@ -125,10 +128,7 @@ func extraSteps(name string, args arguments) int {
 		return len(args[0].text) * len(args[1].text) / (4 * bytesPerStep)
 	case "lists.range":
 		count, _ := args[0].int64()
-		return 2 * int(min(max(count, 0), maxSteps))
-	case "flatten":
-		depth, _ := args[1].int64() // Each level copies what is below it.
-		return int(min(max(depth, 0), maxNesting)) * args[0].weight() / bytesPerStep
+		return 2 * int(min(max(count, 0), MaxSteps))
 	}
 	if strings.HasPrefix(name, "get") && !args[1].IsNull() {
 		return 1000 // A time zone is read from a file.

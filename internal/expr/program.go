@@ -6,6 +6,8 @@ package expr
 import (
 	"fmt"
 	"slices"
+
+	"cel.dev/cel-go/common/ast"
 )
 
 // InputKind says where an input comes from.
@@ -56,6 +58,7 @@ type Program struct {
 	plan   *node // what Eval runs: see link
 	inputs []Input
 	locals int
+	steps  int // the cost of the operations outside loops
 }
 
 // String returns the source. The rest of a split program has the source of the whole.
@@ -70,31 +73,45 @@ func (p *Program) Inputs() []Input { return p.inputs }
 func (p *Program) Eval(inputs []Value) (Value, error) { return p.EvalNoting(inputs, nil) }
 
 // EvalNoting is Eval for explain. It calls note, once for each, with the subexpressions in
-// which arithmetic, ordering, a function or a condition met null.
+// which arithmetic, ordering, a function or a condition met null. note may be nil.
 func (p *Program) EvalNoting(inputs []Value, note func(subexpression string)) (Value, error) {
-	e := evaluation{meter: meter{left: maxSteps}, inputs: inputs, noting: note != nil}
-	var v Value
+	v, _, err := p.Run(inputs, note)
+	return v, err
+}
+
+// Run is EvalNoting that also returns the steps taken, from 1 to MaxSteps, whether or not it
+// fails. With them a caller can bound the work of many evaluations together.
+func (p *Program) Run(inputs []Value, note func(subexpression string)) (v Value, steps int, err error) {
+	e := evaluation{meter: meter{left: MaxSteps - p.steps}, inputs: inputs}
+	if note != nil {
+		noted := map[ast.Expr]bool{}
+		e.note = func(n *node) {
+			if !noted[n.syntax] {
+				noted[n.syntax] = true
+				note(n.String())
+			}
+		}
+	}
 	if p.locals == 0 {
 		v = e.eval(p.plan)
 	} else {
 		v = e.evalWithLocals(p.plan, p.locals)
 	}
-	for _, n := range e.metNull {
-		note(n.String())
+	switch {
+	case e.exhausted():
+		return Value{}, MaxSteps, ErrTooCostly
+	case v.failed():
+		return Value{}, MaxSteps - e.left, v.form.err
+	default:
+		return v, MaxSteps - e.left, nil
 	}
-	if e.exhausted() {
-		return Value{}, ErrTooCostly
-	}
-	if v.failed() {
-		return Value{}, v.form.err
-	}
-	return v, nil
 }
 
 // Split divides p for partial evaluation. Each largest subexpression that reads early
 // inputs and nothing else becomes one of parts. rest reads no early input, and reads the
 // value of parts[i], or Failed with its error, as Input{Kind: Captured, Index: i}.
-// The outcome is that of p, except that each program has its own limit on work.
+// If no input is early, there are no parts. The outcome is that of p,
+// except that each program has its own limit on work.
 func (p *Program) Split(early func(Input) bool) (parts []*Program, rest *Program) {
 	var cut func(n *node) *node
 	cut = func(n *node) *node {
@@ -144,6 +161,7 @@ func link(source string, tree *node) *Program {
 		return linked
 	}
 	p.plan = plan(tree, false)
+	p.steps = p.plan.size()
 	p.inputs = slices.Clip(p.inputs)
 	return p
 }

@@ -93,11 +93,15 @@ func format(m *meter, args arguments) Value {
 		return misuse
 	}
 	_, items := m.open(args[1])
-	if slices.ContainsFunc(items, Value.IsNull) || !m.spend(librarySteps*strings.Count(args[0].text, "%")) {
+	if slices.ContainsFunc(items, Value.IsNull) {
 		return Value{}
 	}
+	text := args[0].str()
+	if !m.spend(librarySteps * strings.Count(text, "%")) {
+		return tooCostly
+	}
 	var converted []ref.Val
-	layout := formatClause().ReplaceAllStringFunc(args[0].str(), func(clause string) string {
+	layout := formatClause().ReplaceAllStringFunc(text, func(clause string) string {
 		if clause == "%%" || len(converted) == len(items) {
 			return clause
 		}
