@@ -1,6 +1,7 @@
 package facade
 
 import (
+	"slices"
 	"time"
 
 	"github.com/portico-bff/portico/facade/metrics"
@@ -9,10 +10,10 @@ import (
 // Status returns the replica's state.
 func (f *Facade) Status() metrics.Status {
 	g, stats := f.current.Load(), f.cache.Stats()
-	audit := g.set.Audit()
+	audit, now := g.set.Audit(), time.Now()
 	s := metrics.Status{
-		Version: f.options.Version, Started: f.started, Listen: string(g.config.Listen),
-		Requests: f.metrics.Requests(), Waiting: g.composer.Waiting(), Listeners: f.hub.Listeners(),
+		Version: f.options.Version, Started: f.started, UptimeSeconds: now.Sub(f.started).Seconds(), Listen: string(g.config.Listen),
+		Endpoints: g.routes.names(), Requests: f.metrics.Requests(), Waiting: g.composer.Waiting(), Listeners: f.hub.Listeners(),
 		Cache:  metrics.Cache{Size: stats.Size, Used: stats.Used, Entries: stats.Entries, Dropped: stats.Dropped},
 		Lease:  metrics.Lease{Held: stats.Lease, MaxLagSeconds: f.cache.MaxLag().Seconds()},
 		Events: f.events.report(), Findings: audit.Latest,
@@ -31,13 +32,28 @@ func (f *Facade) Status() metrics.Status {
 	}
 	for _, u := range g.set.All() {
 		health := u.Health()
+		state, failure := metrics.Judge(health, now)
 		s.Upstreams = append(s.Upstreams, metrics.Upstream{
-			Name: u.Name, Notified: u.Notified, Tripped: health.Tripped, Failures: health.Failures, Active: health.Active, Waiting: health.Waiting,
+			Name: u.Name, Notified: u.Notified, State: state, LastFailure: failure,
+			Tripped: health.Tripped, Failures: health.Outcomes.Failures, Active: health.Active, Waiting: health.Waiting,
 			LatencyMS: float64(health.Latency.Microseconds()) / 1000, Audited: audit.Checked[u.Name], Missed: audit.Missed[u.Name],
 		})
 	}
 	f.reloading.Lock()
 	defer f.reloading.Unlock()
 	s.ReloadProblem = f.reloadProblem
+	s.Problems = s.FindProblems()
 	return s
+}
+
+// names returns the endpoints' names in order.
+func (rs routes) names() []string {
+	names := []string{}
+	for _, sameStem := range rs {
+		for _, r := range sameStem {
+			names = append(names, r.endpoint.Name())
+		}
+	}
+	slices.Sort(names)
+	return names
 }

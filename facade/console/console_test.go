@@ -108,10 +108,7 @@ func TestEventsAndFindingsStayText(t *testing.T) {
 
 	origin.JSON("/items/1", `{"name": "Ash"}`)
 	tab.Await("#findings", "/items/1")
-	if browser.Eval[int](tab, "document.documentElement.scrollWidth") > 390 {
-		t.Error("the page is wider than a phone")
-	}
-	tab.Screenshot("console-phone")
+	tab.Inspect("console-phone")
 }
 
 func TestTroubleIsShown(t *testing.T) {
@@ -138,8 +135,31 @@ func TestTroubleIsShown(t *testing.T) {
 	tab.Await("#lease", "Lost")
 	tab.Await("#upstreams", "breaker open")
 	tab.Await("#alerts", `unknown key "<b>"`)
-	tab.Screenshot("console-trouble")
+	tab.Inspect("console-trouble")
 
 	p.Stop()
 	tab.Await("#health", "No answer")
+}
+
+func TestAReloadIsFollowed(t *testing.T) {
+	tab, origin := browser.Start(t, 1200, 800), scene.NewOrigin(t)
+	p := scene.Start(t, config, scene.Env{"ORIGIN": origin.URL, "TOKEN": "sesame"})
+	tab.Open("http://sesame@" + p.AdminAddr())
+	tab.Await("#endpoints", "GET /items/{id}")
+	reload := func(old, next string) {
+		if err := p.ReloadWith(strings.Replace(config, old, next, 1)); err != nil {
+			t.Fatal(err)
+		}
+	}
+
+	reload("GET /items/{id}", "GET /things/{id}")
+	tab.Await("#endpoints", "GET /things/{id}")
+	if listed := tab.Text("#endpoints"); strings.Contains(listed, "/items") || tab.Count("#pages option") != 1 {
+		t.Errorf("an endpoint that was removed is still listed:\n%s", listed)
+	}
+
+	reload("${TOKEN:-}", "another")
+	tab.Await("#health", "Signed out")
+	tab.Type("#url", "/items/1\r")
+	tab.Await("#verdict", "The admin token is not accepted")
 }

@@ -10,11 +10,16 @@ import (
 
 // Status is the façade's state at one moment, as the console and /status show it.
 type Status struct {
-	Version string    `json:"version"`
-	Started time.Time `json:"started"`
+	Version       string    `json:"version"`
+	Started       time.Time `json:"started"`
+	UptimeSeconds float64   `json:"uptime_seconds"`
+	// Problems are what needs an operator now.
+	Problems []string `json:"problems"`
+	// Endpoints are those of the config in force.
+	Endpoints []string `json:"endpoints"`
 	// Listen is where clients connect.
 	Listen string `json:"listen"`
-	// Requests are counts by endpoint and outcome.
+	// Requests are counts by endpoint and outcome, and include endpoints that a reload has removed.
 	Requests  map[string]map[string]uint64 `json:"requests"`
 	Waiting   int64                        `json:"waiting"`
 	Listeners int64                        `json:"listeners"`
@@ -51,15 +56,17 @@ type Lease struct {
 
 // Upstream is the state of one service.
 type Upstream struct {
-	Name      string  `json:"name"`
-	Notified  bool    `json:"notified"`
-	Tripped   bool    `json:"tripped"`
-	Failures  uint64  `json:"failures"`
-	Active    int64   `json:"active"`
-	Waiting   int64   `json:"waiting"`
-	LatencyMS float64 `json:"latency_ms"`
-	Audited   uint64  `json:"audited"`
-	Missed    uint64  `json:"missed"`
+	Name        string   `json:"name"`
+	Notified    bool     `json:"notified"`
+	State       State    `json:"state"`
+	LastFailure *Failure `json:"last_failure,omitempty"`
+	Tripped     bool     `json:"tripped"`
+	Failures    uint64   `json:"failures"`
+	Active      int64    `json:"active"`
+	Waiting     int64    `json:"waiting"`
+	LatencyMS   float64  `json:"latency_ms"`
+	Audited     uint64   `json:"audited"`
+	Missed      uint64   `json:"missed"`
 }
 
 // Events are the notifications seen.

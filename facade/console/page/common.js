@@ -14,6 +14,7 @@ function styled(element, properties) {
   return element;
 }
 
+const note = (tone, text) => el("p", `note ${tone}`, text);
 const pill = (tone, label) => el("span", `pill ${tone}`, label);
 
 // show leaves unchanged content alone, so that a selection survives the next poll.
@@ -22,7 +23,7 @@ function show(id, ...children) {
   if (next.innerHTML !== target.innerHTML) target.replaceChildren(...next.childNodes);
 }
 
-// table takes columns of [heading, class, cell of a row].
+// table takes columns of [heading, class, cell of a row]. A phone leaves out those of class minor.
 function table(rows, whenEmpty, columns) {
   if (rows.length === 0) return el("p", "quiet", whenEmpty);
   const headings = columns.map(([heading, className]) => el("th", className.replace("mono", ""), heading));
@@ -43,11 +44,26 @@ function scaled(value, units) {
 const bytes = (n) => scaled(n, [[1, "B"], [2 ** 10, "KiB"], [2 ** 20, "MiB"], [2 ** 30, "GiB"]]);
 const duration = (ms) => scaled(ms, [[1, "ms"], [1e3, "s"], [6e4, "min"], [36e5, "h"], [864e5, "d"]]);
 
-// ask reads from the admin port. The address is rebuilt since fetch refuses one
-// with the token in it, as in http://TOKEN@host/; the browser sends it anyway.
-async function ask(path, { headers, patience }) {
-  const response = await fetch(new URL(path, location.origin + location.pathname), { headers, signal: AbortSignal.timeout(patience) });
-  const answer = await response.json();
-  if (!response.ok) throw new Error(answer.detail);
-  return answer;
+// Trouble is a failed call to the admin port, in words for the operator. label is the short form.
+class Trouble extends Error {
+  constructor(label, message) {
+    super(message);
+    this.label = label;
+  }
+}
+
+// ask reads from the admin port, or throws a Trouble. The address is rebuilt since fetch
+// refuses one with the token in it, as in http://TOKEN@host/; the browser sends it anyway.
+async function ask(path, { headers = [], patience }) {
+  const signal = AbortSignal.timeout(patience);
+  const unanswered = () => {
+    throw new Trouble("No answer", signal.aborted ? `The admin port did not answer within ${duration(patience)}.` : "The admin port cannot be reached.");
+  };
+  // With this header a 401 comes back at once, and not after the browser's sign-in dialog.
+  const options = { headers: [...headers, ["X-Requested-With", "XMLHttpRequest"]], signal };
+  const response = await fetch(new URL(path, location.origin + location.pathname), options).catch(unanswered);
+  if (response.status === 401) throw new Trouble("Signed out", "The admin token is not accepted. Reload this page to sign in again.");
+  const answer = await response.json().catch((error) => error instanceof SyntaxError ? undefined : unanswered());
+  if (response.ok && answer) return answer;
+  throw new Trouble(`Error ${response.status}`, answer?.detail ?? `The answer, a ${response.status}, is not Portico's. Is a proxy in the way?`);
 }

@@ -1,4 +1,4 @@
-// Draws /status, once a second.
+// Draws /status, once a second. The server judges health, so every tab shows the same.
 
 const pollEvery = 1000, historyLength = 60;
 const pageTones = { hit: "hit", rebuilt: "revalidated", miss: "miss", partial: "warn", stale: "stale" };
@@ -25,8 +25,9 @@ function drawHitRate(endpoints) {
 }
 
 function drawRate(status) {
-  const now = { started: status.started, at: performance.now(), requests: sum(Object.values(status.requests).map(requestsIn)) };
-  if (previous?.started === now.started) rates.push(1000 * (now.requests - previous.requests) / (now.at - previous.at));
+  const now = { started: status.started, at: status.uptime_seconds, requests: sum(Object.values(status.requests).map(requestsIn)) };
+  if (previous?.started === now.started) rates.push((now.requests - previous.requests) / (now.at - previous.at));
+  else rates.length = 0;
   rates.splice(0, rates.length - historyLength);
   previous = now;
   show("rate", rates.length ? count(rates.at(-1)) : "–", el("small", "", " a second"));
@@ -54,33 +55,23 @@ function drawLease(lease) {
   show("lease-note", `${counted(lease.lag, "record")} behind · ${counted(lease.partitions, "partition")} · ${counted(lease.gaps, "gap")}`);
 }
 
-// An upstream counts as failing for this long after its count of failures has grown.
-const failingFor = 10000, failuresSeen = new Map();
+const stateTones = { ok: "good", queueing: "warn", unsteady: "warn", failing: "bad", "breaker open": "bad" };
 
-function isFailing({ name, failures }) {
-  const seen = failuresSeen.get(name) ?? { failures, until: 0 };
-  if (failures > seen.failures) seen.until = performance.now() + failingFor;
-  failuresSeen.set(name, { failures, until: seen.until });
-  return performance.now() < seen.until;
-}
-
-function upstreamState(upstream) {
-  const failing = isFailing(upstream);
-  if (upstream.tripped) return pill("bad", "breaker open");
-  if (failing) return pill("bad", "failing");
-  if (upstream.waiting > 0) return pill("warn", "queueing");
-  return upstream.latency_ms > 0 ? pill("good", "in use") : pill("plain", "idle");
+function upstreamLabel(u) {
+  const failure = u.last_failure;
+  return el("div", "", el("span", "mono", u.name),
+    failure ? note(stateTones[u.state] === "bad" ? "bad" : "plain", `last failure ${duration(1000 * failure.age_seconds)} ago: ${failure.problem}`) : "");
 }
 
 function drawUpstreams(upstreams) {
   show("upstreams", table(upstreams, "", [
-    ["Name", "mono", (u) => u.name],
-    ["State", "", upstreamState],
-    ["Notified", "", (u) => u.notified ? "yes" : "no"],
+    ["Name", "long", upstreamLabel],
+    ["State", "", (u) => pill(stateTones[u.state] ?? "plain", u.state)],
+    ["Notified", "minor", (u) => u.notified ? "yes" : "no"],
     ["Latency", "number", (u) => u.latency_ms > 0 ? duration(u.latency_ms) : "–"],
-    ["Failures", "number", (u) => count(u.failures)],
-    ["Active", "number", (u) => count(u.active)],
-    ["Queued", "number", (u) => count(u.waiting)],
+    ["Failures", "number minor", (u) => count(u.failures)],
+    ["Active", "number minor", (u) => count(u.active)],
+    ["Queued", "number minor", (u) => count(u.waiting)],
   ]));
 }
 
@@ -90,7 +81,7 @@ function drawEndpoints(endpoints) {
     ["Endpoint", "mono long", ([name]) => name],
     ["Requests", "number", ([, o]) => count(requestsIn(o))],
     ["Hit rate", "number", ([, o]) => hitRate(o)],
-    ["4xx", "number", ([, o]) => count(o.refused)],
+    ["4xx", "number minor", ([, o]) => count(o.refused)],
     ["5xx", "number", ([, o]) => o.shed + o.failed ? pill("bad", count(o.shed + o.failed)) : "0"],
   ]));
   const pages = endpoints.filter(([name]) => name.startsWith("GET "));
@@ -104,26 +95,17 @@ function drawEvents({ applied, unmatched, skipped, latest }) {
   show("events", table(latest, "No notification has arrived yet.", [
     ["Time", "quiet", (e) => clock(e.time)],
     ["Type", "", (e) => pill(eventTones[e.type] ?? "plain", e.type)],
-    ["URL", "mono long", (e) => e.url],
-    ["", "", (e) => e.matched ? "" : pill("warn", "no upstream")],
+    ["URL", "long", (e) => el("div", "", el("span", "mono", e.url), " ", e.matched ? "" : pill("warn", "no upstream"))],
   ]));
 }
 
 function drawFindings({ findings, upstreams }) {
   show("audit-counts", `${count(sum(upstreams.map((u) => u.audited)))} checked · ${count(sum(upstreams.map((u) => u.missed)))} unannounced`);
   show("findings", table((findings ?? []).toReversed(), "No upstream has been caught changing without a notification.", [
-    ["Time", "quiet", (f) => clock(f.time)],
+    ["Time", "quiet minor", (f) => clock(f.time)],
     ["Upstream", "", (f) => pill("warn", f.upstream)],
     ["Changed without a notification", "mono long", (f) => f.path],
   ]));
-}
-
-function troubles({ lease, upstreams, reload_problem }) {
-  return [
-    lease.kafka && !lease.held && `The lease is lost, so kept answers are checked with their upstreams. ${lease.problem ?? ""}`,
-    reload_problem && `The last reload was refused, and the old config goes on.\n${reload_problem}`,
-    ...upstreams.map((u) => u.tripped && `Calls to ${u.name} are failing, and its breaker is open.`),
-  ].filter(Boolean);
 }
 
 function drawHealth(label, tone, messages) {
@@ -133,22 +115,21 @@ function drawHealth(label, tone, messages) {
 
 function draw(status) {
   const endpoints = Object.entries(status.requests).filter(([name]) => name !== "other");
-  const messages = troubles(status);
-  show("replica", `${status.listen} · ${status.version} · up ${duration(Math.max(Date.now() - new Date(status.started), 0))}`);
-  drawHealth(...(messages.length ? ["Needs attention", "warn"] : ["Running", "good"]), messages);
+  show("replica", `${status.listen} · ${status.version} · up ${duration(1000 * status.uptime_seconds)}`);
+  drawHealth(...(status.problems.length ? ["Needs attention", "warn"] : ["Running", "good"]), status.problems);
   drawHitRate(endpoints);
   drawRate(status);
   drawMemory(status.cache);
   drawLease(status.lease);
   drawUpstreams(status.upstreams);
-  drawEndpoints(endpoints);
+  drawEndpoints(endpoints.filter(([name]) => status.endpoints.includes(name)));
   drawEvents(status.events);
   drawFindings(status);
 }
 
 async function poll() {
-  const status = await ask("status", { patience: 5000 }).catch((error) => {
-    drawHealth("No answer", "bad", [`The admin port does not answer, so these figures are old. ${error.message}`]);
+  const status = await ask("status", { patience: 5000 }).catch((trouble) => {
+    drawHealth(trouble.label, "bad", [`${trouble.message} The figures below are old.`]);
   });
   setTimeout(poll, pollEvery);
   document.body.classList.toggle("offline", !status);
