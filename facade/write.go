@@ -3,13 +3,13 @@ package facade
 import (
 	"bytes"
 	"net/http"
-	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/gofiber/fiber/v2"
 	"github.com/valyala/fasthttp"
 
+	"github.com/portico-bff/portico/cache"
 	"github.com/portico-bff/portico/facade/coding"
 	"github.com/portico-bff/portico/facade/compose"
 	"github.com/portico-bff/portico/facade/config"
@@ -55,32 +55,28 @@ func (x *exchange) serveWrite() {
 	}
 	x.respond(x.writer.Write(x.Context(), writes.Request{
 		// Fiber's own Body would decompress it.
-		Endpoint: e, Variables: variables, Caller: x.writeCaller(), Body: bytes.Clone(x.ctx.Request().Body()), Shown: x.shown(),
+		Endpoint: e, Variables: variables, Caller: x.writeCaller(), Body: bytes.Clone(x.ctx.Request().Body()), CurrentPage: x.currentPage,
 	}))
 }
 
-// pageTag finds what may be a tag of Portico's, so that no page is built for an upstream's.
-var pageTag = regexp.MustCompile(`"[\w-]{14}(-\w+)?"`)
-
-// shown returns the source of the page at the write's path, if If-Match names that page.
-func (x *exchange) shown() (shown writes.Shown) {
-	required := joinedHeaders{x.headers}.Get(fiber.HeaderIfMatch)
-	if !pageTag.MatchString(required) {
-		return shown
-	}
+// currentPage builds the page at a write's path, for the write's caller.
+func (x *exchange) currentPage() writes.Page {
 	read := &exchange{}
 	read.begin(x.facade, x.headers, http.MethodGet, x.path, x.request.Query)
-	read.request.Now, read.request.Tracer = x.request.Now, x
-	if read.route == nil || read.route.plan == nil || read.authenticate(read.route.endpoint.Auth) != nil {
-		return shown
+	read.request.Now, read.request.Tracer = cache.Now(), x
+	if read.route == nil || read.route.plan == nil {
+		return writes.Page{}
+	}
+	if err := read.authenticate(read.route.endpoint.Auth); err != nil {
+		return writes.Page{Status: err.Status}
 	}
 	page, _, err := read.findPage()
-	for encoding := coding.Identity; err == nil && encoding <= coding.Zstd; encoding++ {
-		if listsTag(required, page.ETag(encoding), false) {
-			shown.Target, shown.ETag = page.Source()
-		}
+	if err != nil {
+		return writes.Page{Status: err.Status}
 	}
-	return shown
+	current := writes.Page{Status: http.StatusOK, ETag: page.ETag(coding.Identity), Incomplete: page.Partial > 0 || page.Stale}
+	current.Source, current.SourceTag = page.Source()
+	return current
 }
 
 func (x *exchange) serveJob() {
@@ -110,7 +106,7 @@ type joinedHeaders struct{ *fasthttp.RequestHeader }
 // Get joins the lines of a list (RFC 9110 §5.3). Of any other header it takes
 // the first, which for Authorization is the one that was verified.
 func (h joinedHeaders) Get(name string) string {
-	if name == "Prefer" || name == fiber.HeaderIfMatch {
+	if name == "Prefer" || name == fiber.HeaderIfMatch || name == fiber.HeaderIfNoneMatch {
 		return string(bytes.Join(h.PeekAll(name), []byte(", ")))
 	}
 	return string(h.Peek(name))
@@ -121,6 +117,9 @@ func (x *exchange) respond(r writes.Response) {
 	response.Header.SetNoDefaultContentType(true)
 	for name, value := range r.Header {
 		x.ctx.Set(name, value)
+	}
+	for _, cookie := range r.Cookies {
+		response.Header.Add(fiber.HeaderSetCookie, cookie)
 	}
 	if r.Detail != "" {
 		x.fail(&problem.Error{Status: r.Status, Detail: r.Detail, Upstream: r.Upstream})

@@ -25,12 +25,13 @@ func (u *Setup) changes(w upstreams.Write, answer upstreams.Answer, refused bool
 		kind = bus.Delete
 	}
 	add(kind, w.Target, upstreams.Groups(answer.Header, "Cache-Group-Invalidation"))
+	add(kind, answer.Target, nil)
 	if kind = bus.Update; answer.Status == http.StatusCreated {
 		kind = bus.Create
 	}
 	for _, name := range []string{"Location", "Content-Location"} {
 		if link := answer.Header.Get(name); link != "" {
-			if named, err := u.set.Resolve(w.Target, link); err == nil {
+			if named, err := u.set.Resolve(answer.Target, link); err == nil {
 				add(kind, named, nil)
 			}
 		}

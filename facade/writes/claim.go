@@ -21,6 +21,8 @@ type head struct {
 	Owner    owner  `json:"owner,omitzero"`
 	// Fingerprint tells a repeat from another request with the same key.
 	Fingerprint []byte `json:"fingerprint,omitempty"`
+	// Conditions does so too. Keys that earlier releases stored lack it.
+	Conditions []byte `json:"conditions,omitempty"`
 	// Ticket is the secret part of a job's id. The claim's name is its digest.
 	Ticket string `json:"ticket"`
 
@@ -66,6 +68,7 @@ func (w *write) draftClaim(atLeast time.Duration) draft {
 	d := draft{slot: short(seal.Digest(rand.Text())), head: head{Endpoint: w.Endpoint.Name(), Owner: w.owner, Ticket: rand.Text()}}
 	if w.key != "" {
 		d.slot, d.head.Fingerprint = short(w.keyDigest("slot")), w.fingerprint()
+		d.head.Conditions = w.conditionsDigest[:8]
 	}
 	now := time.Now()
 	d.record = ledger.Record{
@@ -96,6 +99,18 @@ func (w *write) claim(ctx context.Context, d draft) (*ledger.Entry, error) {
 		return nil, errRaced
 	}
 	return e, err
+}
+
+// earlierClaim returns the entry that holds the write's key, or nil, and claims nothing.
+func (w *write) earlierClaim(ctx context.Context) (*ledger.Entry, error) {
+	s := w.service
+	s.ledgerWanted.open()
+	ctx, cancel := context.WithTimeout(ctx, kafkaPatience)
+	defer cancel()
+	if err := s.ledger.Sync(ctx); err != nil {
+		return nil, errors.Join(ledger.ErrBehind, err)
+	}
+	return s.ledger.Get(short(w.keyDigest("slot"))), nil
 }
 
 var errRaced = errors.New("a rival claim came and went")
@@ -152,11 +167,13 @@ func (w *write) sendOnce(ctx context.Context) Response {
 	defer cancel()
 	result := w.send(sending)
 	published := s.outbox.add(result.changes)
-	// After these the client is meant to try again, with a new token or later.
-	freesKey := result.outcome == ledger.Unsent || result.answered == http.StatusUnauthorized || result.answered == http.StatusTooManyRequests
-	if !freesKey {
+	if !result.invitesRetry() {
 		closing.Kind, closing.At, closing.Changes = ledger.Answer, ledger.At(time.Now()), result.changes
-		closing.Sealed = packResponse(w.answerRing(), answerPlace(e, 0), result.Response)
+		stored := w.forRepeats(result.Response)
+		if stored.Status >= 500 {
+			stored = stored.without("Retry-After") // no later repeat gets anything else
+		}
+		closing.Sealed = packResponse(w.answerRing(), answerPlace(e, 0), stored)
 	}
 	recorded := make(chan struct{})
 	s.start(func() {
@@ -173,10 +190,15 @@ func (w *write) repeat(ctx context.Context, e *ledger.Entry) Response {
 	switch {
 	case err != nil:
 		return w.service.unreadable(err)
-	case !bytes.Equal(first.Fingerprint, w.fingerprint()):
+	case !bytes.Equal(first.Fingerprint, w.fingerprint()) || first.Conditions != nil && !bytes.Equal(first.Conditions, w.conditionsDigest[:8]):
 		return problem(http.StatusUnprocessableEntity, "This Idempotency-Key was used for another request. Send each new write with a new key.")
 	case e.Jobs > 0:
-		return w.report(ctx, e, first).with(replayedHeader, "true")
+		return w.forRepeats(w.report(ctx, e, first)).with(replayedHeader, "true")
+	}
+	// A client whose connection was cut repeats its request at once.
+	stillHeld := func() bool { return w.service.ledger.Get(e.Slot) == e }
+	if changed := e.Changed(0); e.Answer() == nil && stillHeld() {
+		pause.Until(ctx, changed, min(repeatPatience, w.Endpoint.Timeout.Duration, time.Until(e.Until.Time())+recordGrace))
 	}
 	if sealed := e.Answer(); sealed != nil {
 		response, err := unpackResponse(w.answerRing(), answerPlace(e, 0), sealed)
@@ -185,8 +207,9 @@ func (w *write) repeat(ctx context.Context, e *ledger.Entry) Response {
 		}
 		return response.with(replayedHeader, "true")
 	}
-	if time.Since(e.Until.Time()) < recordGrace {
-		return stillRunning()
+	if running := stillRunning(); !stillHeld() || time.Since(e.Until.Time()) < recordGrace {
+		running.keyFreed = !stillHeld()
+		return running
 	}
 	return problem(http.StatusBadGateway, "The first request with this Idempotency-Key was cut off, and is not sent again.").inDoubt().with(replayedHeader, "true")
 }

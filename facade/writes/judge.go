@@ -23,20 +23,20 @@ func judge(todo *work, history ledger.Job, r result, now time.Time) ledger.Endin
 	}
 
 	// After a lost answer, a refusal may only mean that the first try worked.
-	retried, doubt := -1, r.outcome == ledger.Unknown
+	// A 302 may lead to the result of the write, or to a login page.
+	retried, doubt := -1, r.outcome == ledger.Unknown || r.answered == http.StatusFound
 	for _, a := range history.Attempts {
 		if a.Step == index {
 			retried, doubt = retried+1, doubt || a.Outcome == ledger.Unknown
 		}
 	}
-	noEffect := r.outcome == ledger.Unsent || r.answered == http.StatusTooManyRequests
-	transient := r.outcome == ledger.Unknown || r.answered == http.StatusRequestTimeout ||
+	transient := r.outcome == ledger.Unknown && r.answered != http.StatusMovedPermanently || r.answered == http.StatusRequestTimeout ||
 		r.answered >= 500 && r.answered != http.StatusNotImplemented ||
 		r.answered == http.StatusConflict && doubt // the upstream is still busy with this key
 	asked := pause.RetryAfter(r.Header["Retry-After"])
 	retryAt := ledger.At(now.Add(max(asked, stepBackoff.After(retried+1))))
 	switch {
-	case (noEffect || transient && step.Repeatable) && retried < step.Retries && retryAt <= todo.LastRetry:
+	case (r.postponed() || transient && step.Repeatable) && retried < step.Retries && retryAt <= todo.LastRetry:
 		end.RetryAt = retryAt
 	case doubt:
 		end.Final = ledger.Unknown

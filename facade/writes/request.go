@@ -34,14 +34,8 @@ type Request struct {
 	Caller    Caller
 	// Body must not change afterwards: a transport may read it after its call has ended.
 	Body []byte
-	// Shown is set if If-Match names the page now at this path.
-	Shown Shown
-}
-
-// Shown is the document that a page was built from, and the upstream's tag for it.
-type Shown struct {
-	Target upstreams.Target
-	ETag   string
+	// CurrentPage builds the page at the write's path. It is called only during Write.
+	CurrentPage func() Page
 }
 
 // write is a Request that has been checked.
@@ -61,11 +55,16 @@ type write struct {
 	prefer   preference
 	// requestDigest is a digest of all that a repeat must have in common with the first.
 	requestDigest seal.Key
+	// conditionsDigest covers the headers that requestDigest, as it is in stored keys, does not.
+	conditionsDigest seal.Key
 }
 
 // Write answers a request. ctx lends its values to upstream calls.
 func (u *Setup) Write(ctx context.Context, r Request) Response {
 	response := u.write(ctx, r)
+	if response.keyFreed {
+		response = u.write(ctx, r)
+	}
 	u.service.metrics.answered(r.Endpoint.Name(), response)
 	return response
 }
@@ -78,13 +77,22 @@ func (u *Setup) write(ctx context.Context, r Request) Response {
 	switch {
 	case u.service.outbox.full():
 		return unavailable("Too many changes are waiting to be announced, so this write was not sent.")
-	case r.Endpoint.Send == nil || w.callback != "" || w.prefer.async && u.config.Asynchronous():
+	case w.namesPage():
+		return w.sendIfCurrent(ctx)
+	}
+	return w.dispatch(ctx)
+}
+
+// dispatch sends the write, or stores it as jobs.
+func (w *write) dispatch(ctx context.Context) Response {
+	switch {
+	case w.Endpoint.Send == nil || w.callback != "" || w.prefer.async && w.config.Asynchronous():
 		return w.submit(ctx)
 	case w.key != "":
 		return w.sendOnce(ctx)
 	}
 	result := w.send(ctx)
-	return result.announced(u.service.outbox.add(result.changes)())
+	return result.announced(w.service.outbox.add(result.changes)())
 }
 
 func badRequest(format string, args ...any) error {
@@ -117,6 +125,7 @@ func (w *write) read() (err error) {
 	if w.key != "" {
 		variables, _ := json.Marshal(w.plan.Variables) // strings cannot fail; keys are sorted
 		w.requestDigest = seal.Digest(append([]string{string(variables), w.plan.Header["If-Match"], w.callback, string(w.Body)}, w.identifyingHeaders()...)...)
+		w.conditionsDigest = seal.Digest(w.plan.Header["If-None-Match"], w.plan.Header["If-Unmodified-Since"], w.plan.Header["Content-Range"])
 	}
 	if w.items, err = w.plan.Items(w.Body, jobs.Items); err != nil {
 		return err
@@ -165,7 +174,7 @@ func (w *write) bind() error {
 		}
 	}
 
-	carried := []string{"Content-Type", "Content-Encoding", "If-Match"}
+	carried := slices.Concat(plan.BodyHeaders, plan.Preconditions)
 	for _, step := range w.plan.Steps {
 		carried = append(carried, step.Forward...)
 	}
@@ -201,11 +210,6 @@ func (w *write) dryRun() error {
 				w.call, w.target = call, target
 			}
 		}
-	}
-	// The client knows the page's tag, and the upstream only its own.
-	if shown := w.Shown; shown.ETag != "" && w.plan.Each == "" && shown.Target.Subject() == w.target.Subject() {
-		w.plan.Header["If-Match"] = shown.ETag
-		w.call.Header.Set("If-Match", shown.ETag)
 	}
 	return nil
 }

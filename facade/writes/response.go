@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"maps"
 	"net/http"
+	"strings"
 
 	"github.com/portico-bff/portico/internal/seal"
 )
@@ -28,7 +29,12 @@ type Response struct {
 	Upstream string `json:"upstream,omitempty"`
 	// Link is the upstream's own Location, for later steps only.
 	Link string `json:"link,omitempty"`
-	Body []byte `json:"-"`
+	// Cookies are Set-Cookie lines. No job's URL or callback shows them.
+	Cookies []string `json:"cookies,omitempty"`
+	Body    []byte   `json:"-"`
+
+	// keyFreed is set if the request waited for an earlier one, which then gave up its key.
+	keyFreed bool
 }
 
 func problem(status int, detail string) Response { return Response{Status: status, Detail: detail} }
@@ -42,6 +48,19 @@ func (r Response) with(name, value string) Response {
 	maps.Copy(header, r.Header)
 	header[name], r.Header = value, header
 	return r
+}
+
+func (r Response) without(names ...string) Response {
+	r.Header = maps.Clone(r.Header)
+	for _, name := range names {
+		delete(r.Header, name)
+	}
+	return r
+}
+
+// omitting notes that a part of the first answer is left out.
+func (r Response) omitting(part string) Response {
+	return r.with(omittedHeader, strings.TrimPrefix(r.Header[omittedHeader]+", "+part, ", "))
 }
 
 func jsonResponse[T any](status int, value T) Response {
@@ -67,10 +86,8 @@ func unpack[T any](ring seal.Ring, place string, sealed []byte) (value T, body [
 
 func packResponse(ring seal.Ring, place string, r Response) []byte {
 	if len(r.Body) > maxKeptBody {
-		r = r.with(omittedHeader, "body")
+		r = r.omitting("body").without("Content-Type", "Content-Encoding")
 		r.Body = nil
-		delete(r.Header, "Content-Type")
-		delete(r.Header, "Content-Encoding")
 	}
 	return pack(ring, place, r, r.Body)
 }

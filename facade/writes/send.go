@@ -13,13 +13,18 @@ import (
 	"strings"
 
 	"github.com/portico-bff/portico/facade/writes/ledger"
+	"github.com/portico-bff/portico/facade/writes/plan"
 	"github.com/portico-bff/portico/upstreams"
 )
 
 const unknownAdvice = "The write may or may not have happened; look before you send it anew."
 
 // passedBack are the headers of an upstream's answer that reach the client as they are.
-var passedBack = []string{"Content-Disposition", "Content-Encoding", "Content-Language", "Content-Type", "Etag", "Last-Modified", "Retry-After", "Www-Authenticate"}
+// The Accept headers say what a 415 wanted, and Allow what a 405 did (RFC 9110 §15.5).
+var passedBack = []string{
+	"Accept", "Accept-Encoding", "Accept-Patch", "Accept-Post", "Allow", "Content-Disposition", "Content-Encoding", "Content-Language",
+	"Content-Range", "Content-Type", "Etag", "Last-Modified", "Retry-After", "Www-Authenticate",
+}
 
 // result is what came of one call to an upstream.
 type result struct {
@@ -29,6 +34,25 @@ type result struct {
 	answered int
 	// changes are for the other replicas to evict.
 	changes []ledger.Change
+}
+
+// postponed reports whether the upstream did nothing, and asked for the write later.
+func (r result) postponed() bool {
+	switch r.answered {
+	case http.StatusTooManyRequests, http.StatusTooEarly:
+		return true
+	case http.StatusServiceUnavailable, http.StatusRequestEntityTooLarge:
+		// A proxy sends a bare 503 also when the service hung up halfway.
+		return r.Header["Retry-After"] != ""
+	}
+	return r.outcome == ledger.Unsent
+}
+
+// invitesRetry reports whether the client is meant to send the same write again,
+// later or with a new token, so that its key must not keep this answer.
+func (r result) invitesRetry() bool {
+	return r.postponed() || r.answered == http.StatusUnauthorized || r.answered == http.StatusRequestTimeout ||
+		r.answered/100 == 4 && r.Header["Retry-After"] != ""
 }
 
 // announced returns the answer, marked if it is a success that other replicas may not know of.
@@ -48,17 +72,17 @@ func (w *write) send(ctx context.Context) result {
 	if key != "" {
 		w.call.Header.Set("Idempotency-Key", key)
 	}
-	return w.forward(ctx, upstreams.Write{
+	return w.forward(ctx, step, upstreams.Write{
 		Method: step.Method, Target: w.target, Header: w.call.Header, Body: w.call.Body,
 		Repeatable: step.Repeatable, Timeout: w.Endpoint.SendTimeout,
 	})
 }
 
 // forward makes a write, evicts here what it changed, and turns its answer into one for the client.
-func (u *Setup) forward(ctx context.Context, w upstreams.Write) result {
+func (u *Setup) forward(ctx context.Context, step *plan.Step, w upstreams.Write) result {
+	w.TakesCallerCredential = step.TakesCredential
 	answer, failure := u.set.Send(ctx, w)
-	if failure == nil && answer.Status >= 500 {
-		// Its body may show what clients should not see.
+	if failure == nil && u.notForClient(answer) {
 		failure = upstreams.AnsweredWith(w.Target.Upstream.Name, answer.Status)
 	}
 	r := result{answered: answer.Status, outcome: ledger.Failed}
@@ -69,7 +93,9 @@ func (u *Setup) forward(ctx context.Context, w upstreams.Write) result {
 		r.outcome = ledger.Succeeded
 		fallthrough
 	default:
-		r.Response = u.passBack(w.Target, answer)
+		if r.Response = u.passBack(answer); slices.Contains(step.Forward, "Cookie") {
+			r.Cookies = clientCookies(answer)
+		}
 	}
 	// A retry may be refused because the try before it worked and its answer was lost.
 	if r.outcome == ledger.Failed && answer.Resent {
@@ -79,7 +105,7 @@ func (u *Setup) forward(ctx context.Context, w upstreams.Write) result {
 		return r
 	}
 	// A refusal changed nothing, but it may show that this replica's copy is old.
-	refused := r.outcome == ledger.Failed && failure == nil
+	refused := r.outcome == ledger.Failed && (answer.Status/100 == 4 || r.postponed())
 	changes := u.changes(w, answer, refused)
 	for _, change := range changes {
 		u.evict(change)
@@ -88,6 +114,19 @@ func (u *Setup) forward(ctx context.Context, w upstreams.Write) result {
 		r.changes = changes
 	}
 	return r
+}
+
+// notForClient reports whether an answer must become a 502.
+func (u *Setup) notForClient(answer upstreams.Answer) bool {
+	switch answer.Status {
+	case http.StatusProxyAuthRequired, http.StatusMisdirectedRequest, http.StatusUpgradeRequired:
+		return true // these are about Portico's connection
+	case http.StatusMovedPermanently, http.StatusTemporaryRedirect, http.StatusPermanentRedirect:
+		// It was not followed. A client can follow it only to another site, such as a file store.
+		link, err := url.Parse(u.clientLink(answer.Target, answer.Header.Get("Location")))
+		return err != nil || link.Host == ""
+	}
+	return answer.Status >= 500 // its body may show what clients should not see
 }
 
 func failed(failure *upstreams.Failure, answer upstreams.Answer) (Response, ledger.Outcome) {
@@ -102,6 +141,12 @@ func failed(failure *upstreams.Failure, answer upstreams.Answer) (Response, ledg
 	case failure.Unsent:
 		r.Detail += " This call was not sent."
 		return r.with(outcomeHeader, string(ledger.Unsent)), ledger.Unsent
+	case failure.Kind == upstreams.Unauthorized && !answer.Resent:
+		r.Detail += " This call had no effect."
+		return r.with(outcomeHeader, string(ledger.Unsent)), ledger.Unsent
+	case status == http.StatusMovedPermanently:
+		// It may mean "done, see there" as well as "send it there".
+		return r.inDoubt(), ledger.Unknown
 	case status == 0 || status == http.StatusBadGateway || status == http.StatusGatewayTimeout:
 		// A proxy in between sends these, whatever the service did.
 		return r.inDoubt(), ledger.Unknown
@@ -117,7 +162,7 @@ func (r Response) inDoubt() Response {
 	return r.with(outcomeHeader, string(ledger.Unknown))
 }
 
-func (u *Setup) passBack(target upstreams.Target, answer upstreams.Answer) Response {
+func (u *Setup) passBack(answer upstreams.Answer) Response {
 	r := Response{Status: answer.Status, Header: map[string]string{}, Body: answer.Body, Link: answer.Header.Get("Location")}
 	for _, name := range passedBack {
 		if values := answer.Header[name]; len(values) > 0 {
@@ -125,7 +170,7 @@ func (u *Setup) passBack(target upstreams.Target, answer upstreams.Answer) Respo
 		}
 	}
 	for _, name := range []string{"Location", "Content-Location"} {
-		if link := u.clientLink(target, answer.Header.Get(name)); link != "" {
+		if link := u.clientLink(answer.Target, answer.Header.Get(name)); link != "" {
 			r.Header[name] = link
 		}
 	}

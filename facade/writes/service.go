@@ -30,7 +30,10 @@ const (
 	recordGrace = 2 * time.Second
 	// drainLimit is how long shutdown waits for steps and notifications in flight.
 	drainLimit = 10 * time.Second
-	retryPause = 500 * time.Millisecond
+	// repeatPatience is the longest that a repeat waits for the first answer. HTTP
+	// clients give up on a silent server after ten seconds.
+	repeatPatience = 5 * time.Second
+	retryPause     = 500 * time.Millisecond
 )
 
 // Options are what a Service needs for its whole life.
@@ -58,7 +61,8 @@ type Service struct {
 	// a key makes no topic. Workers start once there can be jobs.
 	ledgerWanted, workWanted *latch
 	// sending holds the By of each attempt that this process has begun and not ended.
-	sending sync.Map
+	sending   sync.Map
+	resources resourceLocks
 
 	// life ends when shutdown has waited long enough.
 	life context.Context

@@ -173,7 +173,7 @@ func (r *runner) attempt(todo *submission, history ledger.Job) {
 		outcome = result{Response: unavailable("Kafka was too slow to record the attempt in time."), outcome: ledger.Unsent}
 	default:
 		sending, cancel := context.WithDeadline(r.life, begin.Until.Time())
-		outcome = p.forward(upstreams.WithRequestID(sending, "job-"+r.entry.Claim+"-"+strconv.Itoa(r.index)), p.write)
+		outcome = p.forward(upstreams.WithRequestID(sending, "job-"+r.entry.Claim+"-"+strconv.Itoa(r.index)), p.step, p.write)
 		cancel()
 	}
 	r.endAttempt(todo, history, p, outcome)
@@ -212,7 +212,7 @@ func (r *runner) awaitEnd(todo *submission, history ledger.Job, changed <-chan s
 	}
 	lost := result{Response: problem(http.StatusBadGateway, "The replica that was sending this step stopped.").inDoubt(), outcome: ledger.Unknown}
 	if p.write.Target.Upstream != nil {
-		lost.changes = p.changes(p.write, upstreams.Answer{}, false)
+		lost.changes = p.changes(p.write, upstreams.Answer{Target: p.write.Target}, false)
 	}
 	r.endAttempt(todo, history, p, lost)
 }
@@ -235,6 +235,12 @@ func (r *runner) endAttempt(todo *submission, history ledger.Job, p prepared, ou
 		answer = answer.inDoubt()
 	case end.Final == ledger.Failed && slices.ContainsFunc(history.Attempts, wasSent):
 		delete(answer.Header, outcomeHeader) // only this attempt was unsent, not the whole write
+	}
+	if end.Final != "" {
+		answer.Cookies = nil
+		for _, step := range append(p.earlier, outcome.Response) {
+			answer.Cookies = append(answer.Cookies, step.Cookies...)
+		}
 	}
 	if end.RetryAt == 0 && !r.untilReadable(r.life, func(ring seal.Ring) error {
 		if len(ring) == 0 {

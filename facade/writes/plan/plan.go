@@ -19,6 +19,14 @@ import (
 	"github.com/portico-bff/portico/internal/uri"
 )
 
+var (
+	// Preconditions go to the first step (RFC 9110 §13.1). The others are only for GET.
+	Preconditions = []string{"If-Match", "If-None-Match", "If-Unmodified-Since"}
+	// BodyHeaders go wherever the request's body goes. Without Content-Range, a
+	// part would replace the whole (§14.5).
+	BodyHeaders = []string{"Content-Type", "Content-Encoding", "Content-Language", "Content-Range"}
+)
+
 // Plan is all that a request asks for, except its body.
 type Plan struct {
 	Steps []Step `json:"steps"`
@@ -46,6 +54,8 @@ type Step struct {
 	TimeoutMS  int64             `json:"timeout_ms"`
 	Retries    int               `json:"retries"`
 	Repeatable bool              `json:"repeatable,omitempty"`
+	// TakesCredential is set if Forward names one.
+	TakesCredential bool `json:"takes_credential,omitempty"`
 
 	template *uri.Template
 }
@@ -71,6 +81,7 @@ func Compile(c *config.Config, e *config.Endpoint) Plan {
 			Body: Value{Source: string(s.Body), Fields: compileFields(s.Fields)}, Forward: config.Strings(s.Forward),
 			TimeoutMS: max(s.Timeout.Milliseconds(), 1), Retries: s.Retries, Repeatable: s.Repeatable,
 		}
+		step.TakesCredential = slices.ContainsFunc(step.Forward, func(name string) bool { return slices.Contains(e.Credentials, name) })
 		if s.Fields != nil {
 			step.Body.Source = emptyObject(s.Fields)
 		}
@@ -189,11 +200,11 @@ func (p *Plan) Build(index int, in Input) (Call, error) {
 	call := Call{Reference: reference, Header: http.Header{}}
 	carried := slices.Clip(step.Forward)
 	if index == 0 {
-		carried = append(carried, "If-Match")
+		carried = append(carried, Preconditions...)
 	}
 	switch {
 	case step.Body.Source == string(config.RequestBody) && p.Each == "":
-		call.Body, carried = in.Body, append(carried, "Content-Type", "Content-Encoding")
+		call.Body, carried = in.Body, append(carried, BodyHeaders...)
 	case step.Body.Source != "" || step.Body.Fields != nil:
 		if call.Body = p.appendValue(nil, step.Body, in); call.Body == nil {
 			return Call{}, missing(step, step.Body.Source)
