@@ -72,7 +72,7 @@ func (c Caller) variant(u *Upstream) variant {
 
 // Name is unique, within its upstream, to a read as this caller sees it.
 func (c Caller) Name(read Read) string {
-	if read.Upstream.Varies == 0 && read.Owner == "" {
+	if read.Upstream.Varies == 0 && read.Owner == "" && read.Body == "" && read.Watch == "" {
 		return read.Path
 	}
 	return c.request(read).name()

@@ -20,7 +20,7 @@ import (
 
 const (
 	maxNesting       = 256
-	documentOverhead = 400
+	documentOverhead = 416
 )
 
 // Document is what an upstream said about one URL: a JSON body, a redirect, or
@@ -30,8 +30,9 @@ type Document struct {
 	Content
 	// Sent is when it was last fetched or revalidated.
 	Sent cache.Instant
-	// Born is when its Age was zero. It is unset while notifications keep it current.
-	Born cache.Instant
+	// Born is when its Age was zero, and FreshUntil when its lifetime by HTTP's
+	// rules ends. Both are unset while notifications keep it current.
+	Born, FreshUntil cache.Instant
 	// Unkept says why it cannot answer a later request unchecked, or is "".
 	Unkept string
 	// Private and NoStore are rules that pass to the pages built on it.
@@ -87,6 +88,10 @@ func (u *Upstream) content(r *reply) (Content, *Failure) {
 	}
 	c := Content{Version: lastVersion.Add(1), Status: r.status}
 	switch r.status {
+	case http.StatusCreated, http.StatusPartialContent:
+		// Some frameworks answer any POST with 201, and any page of a list with 206.
+		c.Status = http.StatusOK
+		fallthrough
 	case http.StatusOK, http.StatusNonAuthoritativeInfo, http.StatusNoContent:
 		body := bytes.TrimSpace(bytes.TrimPrefix(r.body, []byte("\ufeff")))
 		if problem := checkJSON(body); problem != "" {
@@ -94,6 +99,7 @@ func (u *Upstream) content(r *reply) (Content, *Failure) {
 		}
 		// Nothing else holds the reply's buffer, so it can become the string.
 		c.Body, c.links = unsafe.String(unsafe.SliceData(body), len(body)), r.header["Link"]
+		return c, u.checkFailIf(c.Body)
 	case http.StatusMovedPermanently, http.StatusFound, http.StatusSeeOther, http.StatusTemporaryRedirect, http.StatusPermanentRedirect:
 		if c.Location = r.header.Get("Location"); c.Location == "" {
 			return c, u.unusable("it redirected without a Location")
@@ -103,6 +109,19 @@ func (u *Upstream) content(r *reply) (Content, *Failure) {
 		return c, u.answerFailure(r)
 	}
 	return c, nil
+}
+
+func (u *Upstream) checkFailIf(body string) *Failure {
+	if u.FailIf == nil || body == "" {
+		return nil
+	}
+	switch failed, err := u.FailIf(body); {
+	case err != nil:
+		return u.unusable("fail_if cannot be applied to its answer: " + err.Error())
+	case failed:
+		return u.unusable("its answer meets fail_if")
+	}
+	return nil
 }
 
 // checkJSON judges by the body alone: services label JSON in many ways.
@@ -131,7 +150,12 @@ func (s *Set) store(d *Document, req request, key cache.Key, watch *cache.Watch,
 
 	lifetime := u.MaxAge
 	if !req.keptUntilTold(d.Status) {
-		lifetime, d.Born = min(d.rules.lifetime-age, u.MaxAge), watch.Sent.Add(-age)
+		lifetime = d.rules.lifetime
+		if !d.rules.explicit && d.Status != http.StatusForbidden {
+			lifetime = u.DefaultTTL
+		}
+		lifetime = min(lifetime-age, u.MaxAge)
+		d.Born, d.FreshUntil = watch.Sent.Add(-age), watch.Sent.Add(lifetime)
 	}
 	watch.ExpireBy(watch.Sent.Add(lifetime))
 	d.Sent, d.NoStore = watch.Sent, d.rules.noStore
@@ -200,6 +224,6 @@ func whyNoLifetime(req request, explicit bool) string {
 	case req.Upstream.Notified:
 		return "a 403 is kept only for its own max-age"
 	default:
-		return "it has no max-age; if the service announces its changes, set notified: true"
+		return "it has no max-age; if the service announces its changes, set notified: true, or else default_ttl"
 	}
 }

@@ -15,7 +15,7 @@ import (
 	"github.com/portico-bff/portico/upstreams"
 )
 
-// bench is two notified upstreams on one origin, with no façade in front.
+// bench is some upstreams on one origin, with no façade in front.
 type bench struct {
 	*upstreams.Set
 	t      *testing.T
@@ -24,16 +24,22 @@ type bench struct {
 }
 
 func newBench(t *testing.T, local bool, settle time.Duration) bench {
+	return newBenchWith(t, local, settle, time.Minute)
+}
+
+func newBenchWith(t *testing.T, local bool, settle, maxLag time.Duration) bench {
 	origin := scene.NewOrigin(t)
 	c, err := config.Parse("bench.yaml", fmt.Appendf(nil, `
 upstreams:
   shop: {url: %[1]s/shop, aliases: ["https://shop.example/v1"], notified: true, settle: %[2]v, timeout: 30s, evicts: {"/products/{id}": ["blog:/top"]}}
-  blog: {url: %[1]s/blog, notified: true, settle: %[2]v, timeout: 30s}
+  blog: {url: %[1]s/blog, notified: true, settle: %[2]v, timeout: 30s, refresh: true, audit: 0s}
+  graph: {url: %[1]s/graph, timeout: 30s, default_ttl: 5m, fail_if: has(this.errors)}
+  watched: {url: %[1]s/watched, notified: true, settle: 0s, timeout: 30s, audit: 1ms}
 endpoints: {GET /a: {get: "shop:/a"}}`, origin.URL, settle), nil)
 	if err != nil {
 		t.Fatal(err)
 	}
-	store := cache.New(cache.Options{Size: 1 << 20, MaxLag: time.Minute, Local: local})
+	store := cache.New(cache.Options{Size: 1 << 20, MaxLag: maxLag, Local: local})
 	set, err := upstreams.NewSet(upstreams.SetOptions{Upstreams: setup.Upstreams(c), Cache: store, MaxBody: 1 << 20, MaxInFlight: 1 << 20, Logger: slog.Default()}, nil)
 	if err != nil {
 		t.Fatal(err)

@@ -2,8 +2,6 @@ package upstreams
 
 import (
 	"context"
-	"net/http"
-	"slices"
 
 	"github.com/portico-bff/portico/cache"
 )
@@ -185,7 +183,10 @@ func (p *Pending) usableStale(failed bool) *Document {
 func (s *Set) fill(ctx context.Context, req request, key cache.Key, fill *cache.Fill[outcome], wanted bool) {
 	u := req.Upstream
 	fill.AwaitTurn()
-	watch := fill.Begin(u.source(), req.itemsAbove([]string{req.Subject()})...)
+	watch := fill.Begin(u.source(), req.subjects()...)
+	for name := range req.Watch.all() {
+		u.relyOn(s.Named(name), watch)
+	}
 	defer watch.Close()
 	if wanted {
 		// Again at the end, for the subjects that the answer reveals.
@@ -210,44 +211,6 @@ func (s *Set) fill(ctx context.Context, req request, key cache.Key, fill *cache.
 		watch.Remember(d.recipe)
 	}
 	fill.Finish(fetched(d, watch))
-}
-
-// get asks for the document, conditionally if old is not nil.
-func (s *Set) get(ctx context.Context, req request, old *Document, suspect string) (*Document, *reply, *Failure) {
-	header := req.header()
-	switch {
-	case old == nil || old.Status != http.StatusOK:
-		old = nil
-	case old.rules.etag != "":
-		header["If-None-Match"] = []string{old.rules.etag}
-	case old.rules.lastModified != "":
-		header["If-Modified-Since"] = []string{old.rules.lastModified}
-	default:
-		old = nil
-	}
-	r := s.do(ctx, call{method: http.MethodGet, target: req.Target, header: header, policy: req.Upstream.policies.read, suspect: suspect})
-
-	d := &Document{}
-	if r.status == http.StatusNotModified && old != nil {
-		d.Content, d.rules, d.Revalidated = old.Content, old.rules, true
-		// An ETag is about the content, and the URL may now stand for another resource with the same one.
-		if r.header["Content-Location"] == nil {
-			d.resources = old.resources
-		}
-		// A full last page gains a next link without a change to its body (RFC 9111 §3.2).
-		if links := r.header["Link"]; links != nil && !slices.Equal(links, d.links) {
-			d.links, d.Version = links, lastVersion.Add(1)
-		}
-	} else {
-		var failure *Failure
-		if d.Content, failure = req.Upstream.content(r); failure != nil {
-			req.Upstream.recordOutcome(failure)
-			return nil, r, failure
-		}
-	}
-	req.Upstream.recordOutcome(nil)
-	d.rules.update(r.header)
-	return d, r, nil
 }
 
 // Kept returns the document if the cache can answer a request that started at now.

@@ -24,6 +24,10 @@ type Options struct {
 	Notified bool
 	// MaxAge bounds how long anything is kept without being checked.
 	MaxAge time.Duration
+	// DefaultTTL is the lifetime of an answer that states none.
+	DefaultTTL time.Duration
+	// FailIf, unless nil, reports whether a successful answer's JSON says that the read failed.
+	FailIf func(body string) (bool, error)
 	Settle time.Duration
 	// Refresh refetches on notification what clients have been using, and
 	// Preload fetches what create and noop events announce.

@@ -13,11 +13,16 @@ type request struct {
 	variant
 }
 
+// name joins the parts with control characters, which none but the last can hold.
 func (r request) name() string {
-	if r.Owner != "" {
-		return r.Path + r.key + "\x02" + r.Owner
+	name := r.Path + r.key
+	if r.Body != "" || r.Watch != "" {
+		name += "\x04" + r.Body + "\x04" + string(r.Watch)
 	}
-	return r.Path + r.key
+	if r.Owner != "" {
+		name += "\x02" + r.Owner
+	}
+	return name
 }
 
 func (r request) cacheKey() cache.Key { return cache.Key{Space: r.Upstream.space, Name: r.name()} }
@@ -35,6 +40,9 @@ func (r request) header() http.Header {
 		if value != "" {
 			header[r.Upstream.Forward[i]] = r.values[i : i+1 : i+1]
 		}
+	}
+	if r.Body != "" {
+		header["Content-Type"] = []string{"application/json"}
 	}
 	return header
 }
@@ -54,7 +62,7 @@ const recipeOverhead = 208
 
 func (r *recipe) Key() cache.Key { return r.cacheKey }
 
-// Size counts the key once more for the path and header values that it spells.
+// Size counts the key once more for the path, body and header values that it spells.
 func (r *recipe) Size() int { return recipeOverhead + 2*len(r.cacheKey.Name) }
 
 // restore returns the recipe's request under this config, unless a reload has

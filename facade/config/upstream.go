@@ -7,6 +7,7 @@ import (
 
 	"golang.org/x/net/http/httpguts"
 
+	"github.com/portico-bff/portico/internal/expr"
 	"github.com/portico-bff/portico/internal/uri"
 )
 
@@ -23,6 +24,8 @@ type Upstream struct {
 	Aliases      []BaseURL        `yaml:"aliases" doc:"how links and notifications may also spell it"`
 	Notified     bool             `yaml:"notified" doc:"it announces every change: keep its answers until told"`
 	MaxAge       Duration         `yaml:"max_age" default:"1h" doc:"the longest that an answer is kept unchecked"`
+	DefaultTTL   Duration         `yaml:"default_ttl" doc:"the lifetime of an answer that states none"`
+	FailIf       string           `yaml:"fail_if" doc:"a condition on an answer, such as has(this.errors), that makes the read a failure"`
 	Settle       Duration         `yaml:"settle" default:"2s" doc:"how far its reads may lag its notifications"`
 	Refresh      bool             `yaml:"refresh" doc:"refetch on notification what clients have been using"`
 	Preload      bool             `yaml:"preload" doc:"also fetch what create and noop events announce"`
@@ -39,6 +42,8 @@ type Upstream struct {
 	CallerCredentials []string
 	// Rules is Evicts, parsed.
 	Rules []EvictionRule
+	// Failed is FailIf, compiled, or nil.
+	Failed *expr.Program
 }
 
 // EvictionRule says that an event whose path matches When also evicts other paths.
@@ -99,6 +104,12 @@ func (u *Upstream) check(k *checker, name string) {
 	k.forwardable(u.written, u.Forward)
 	if u.Preload && !u.Notified {
 		k.add(u.line("preload"), "preload needs notified: true")
+	}
+	if u.has("fail_if") {
+		var err error
+		if u.Failed, err = expr.Compile(u.FailIf, expr.Scope{This: true}); err != nil {
+			k.add(u.line("fail_if"), "fail_if: %v", err)
+		}
 	}
 	u.checkHeaders(k)
 	u.checkEvicts(k, name)

@@ -4,8 +4,10 @@ package setup
 
 import (
 	"net/http"
+	"slices"
 
 	"github.com/portico-bff/portico/facade/config"
+	"github.com/portico-bff/portico/internal/expr"
 	"github.com/portico-bff/portico/upstreams"
 )
 
@@ -22,6 +24,7 @@ func upstream(name string, u *config.Upstream) upstreams.Options {
 	o := upstreams.Options{
 		Name: name, URL: u.URL.URL, Fingerprint: u.Fingerprint(),
 		Notified: u.Notified, MaxAge: u.MaxAge.Duration, Settle: u.Settle.Duration,
+		DefaultTTL: u.DefaultTTL.Duration, FailIf: conditionOnJSON(u.Failed),
 		Refresh: u.Refresh || u.Preload, Preload: u.Preload, Audit: u.Audit.Duration, StaleIfError: u.StaleIfError.Duration,
 		Forward: config.Strings(u.Forward), Credentials: u.CallerCredentials, Shared: u.Shared, Headers: map[string]string{},
 		CallOptions: calls(u),
@@ -40,4 +43,18 @@ func upstream(name string, u *config.Upstream) upstreams.Options {
 		o.Evicts = append(o.Evicts, evicts)
 	}
 	return o
+}
+
+// conditionOnJSON returns nil for no condition. this and root are both the whole document.
+func conditionOnJSON(condition *expr.Program) func(string) (bool, error) {
+	if condition == nil {
+		return nil
+	}
+	return func(document string) (bool, error) {
+		value, err := condition.Eval(slices.Repeat([]expr.Value{expr.JSON(document)}, len(condition.Inputs())))
+		if err != nil {
+			return false, err
+		}
+		return value.Truth()
+	}
 }
