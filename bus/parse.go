@@ -6,14 +6,16 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"net/http"
 	"strconv"
 	"strings"
+	"time"
 	"unicode/utf8"
 
 	"github.com/tidwall/gjson"
+	"github.com/tidwall/pretty"
 
 	"github.com/portico-bff/portico/internal/jsondepth"
-	"github.com/tidwall/pretty"
 )
 
 // Limits on what the parsers read.
@@ -30,22 +32,63 @@ const (
 )
 
 // ParseEvent reads one native event or one structured CloudEvent. It keeps no
-// reference to text.
-//
-// It does not apply Validate's limits on Topic and Data: a record that is already
-// in Kafka says that a URL changed, whatever else it carries.
+// reference to text, and does not apply Validate's limits on Topic and Data.
 func ParseEvent(text []byte) (Event, error) {
-	doc, err := parseJSON(text, MaxEventBytes)
+	doc, err := parseBoundedJSON(text, MaxEventBytes)
 	if err != nil {
 		return Event{}, err
 	}
 	return eventOf(doc, len(text))
 }
 
+// ParseRecord reads the event in a Kafka record: a native one, or a CloudEvent
+// in either mode. header returns one of the record's headers, or "".
+//
+// Nobody can be told to send a record again, so it is enough that it names a
+// URL. It may have any size, a time that cannot be read is left out, and an
+// unknown type is an update.
+func ParseRecord(header func(name string) string, value []byte) (Event, error) {
+	var m members
+	if header("ce_specversion") != "" {
+		m = binaryMembers(func(name string) string { return header("ce_" + name) }, value)
+	}
+	// A structured CloudEvent may repeat its attributes in headers (Kafka binding, §3.3.3).
+	if !m.specVersion.Exists() || strings.HasPrefix(header("content-type"), "application/cloudevents") {
+		doc, err := parseJSON(value)
+		if err == nil {
+			m, err = membersOf(doc)
+		}
+		if err != nil {
+			return Event{}, err
+		}
+	}
+	e, err := m.event(len(value))
+	if err != nil {
+		m.t, m.time, m.topic = gjson.Result{}, gjson.Result{}, gjson.Result{Type: gjson.String, Str: m.topic.Str}
+		m.kind = gjson.Result{Type: gjson.String, Str: string(cloudType(m.kind.Str))}
+		return m.event(len(value))
+	}
+	return e, nil
+}
+
+// ParseRequest reads the events in an HTTP request: a CloudEvent in binary
+// mode, or else what ParseEvents reads.
+func ParseRequest(header http.Header, body []byte) ([]Event, error) {
+	if header.Get("Ce-Specversion") == "" || strings.HasPrefix(header.Get("Content-Type"), "application/cloudevents") {
+		return ParseEvents(body)
+	}
+	m := binaryMembers(func(name string) string { return decodeHeader(header.Get("Ce-" + name)) }, body)
+	e, err := m.event(len(body))
+	if err != nil {
+		return nil, err
+	}
+	return []Event{e}, nil
+}
+
 // ParseEvents reads one event or an array of them, such as a Routemaster batch.
 // It returns them all, each fit to publish, or none and the first fault.
 func ParseEvents(text []byte) ([]Event, error) {
-	doc, err := parseJSON(text, MaxBatchBytes)
+	doc, err := parseBoundedJSON(text, MaxBatchBytes)
 	if err != nil {
 		return nil, err
 	}
@@ -73,10 +116,14 @@ func ParseEvents(text []byte) ([]Event, error) {
 	return events, nil
 }
 
-func parseJSON(text []byte, limit int) (gjson.Result, error) {
+func parseBoundedJSON(text []byte, limit int) (gjson.Result, error) {
 	if len(text) > limit {
 		return gjson.Result{}, invalid("%d bytes; the limit is %d", len(text), limit)
 	}
+	return parseJSON(text)
+}
+
+func parseJSON(text []byte) (gjson.Result, error) {
 	text = bytes.TrimPrefix(text, []byte("\uFEFF"))
 	switch {
 	case !utf8.Valid(text):
@@ -131,12 +178,23 @@ func (m *members) set(key, value gjson.Result) bool {
 	return true
 }
 
-func eventOf(object gjson.Result, documentSize int) (e Event, err error) {
+func membersOf(object gjson.Result) (m members, err error) {
 	if !object.IsObject() {
-		return Event{}, invalid(`expected an object with "type" and "url"`)
+		return m, invalid(`expected an object with "type" and "url"`)
 	}
-	var m members
 	object.ForEach(m.set)
+	return m, nil
+}
+
+func eventOf(object gjson.Result, documentSize int) (Event, error) {
+	m, err := membersOf(object)
+	if err != nil {
+		return Event{}, err
+	}
+	return m.event(documentSize)
+}
+
+func (m *members) event(documentSize int) (e Event, err error) {
 	if m.specVersion.Exists() {
 		e, err = m.cloudEvent()
 	} else {
@@ -155,9 +213,11 @@ func eventOf(object gjson.Result, documentSize int) (e Event, err error) {
 }
 
 func (m *members) nativeEvent() (Event, error) {
-	if m.t.Type == gjson.String { // as Protocol Buffers write a 64-bit integer
-		if _, err := strconv.ParseUint(m.t.Str, 10, 63); err == nil {
+	if m.t.Type == gjson.String {
+		if _, err := strconv.ParseUint(m.t.Str, 10, 63); err == nil { // as Protocol Buffers write a 64-bit integer
 			m.t = gjson.Parse(m.t.Str)
+		} else if milliseconds, ok := parseTime(m.t.Str); ok {
+			m.t = gjson.Parse(strconv.FormatInt(milliseconds, 10))
 		}
 	}
 	switch {
@@ -168,13 +228,24 @@ func (m *members) nativeEvent() (Event, error) {
 	case !isText(&m.topic):
 		return Event{}, invalid(`"topic" must be a string`)
 	case m.t.Type != gjson.Null && (m.t.Type != gjson.Number || m.t.Num < 0 || m.t.Num >= math.MaxInt64):
-		return Event{}, invalid(`the time is %.40q: use a number of epoch milliseconds, or null`, m.t.String())
+		return Event{}, invalid(`the time is %.40q: use a number of epoch milliseconds, ISO 8601 text, or null`, m.t.String())
 	}
 	e := Event{Topic: m.topic.Str, Type: parseType(m.kind.Str), URL: strings.TrimSpace(m.url.Str), T: m.t.Int()}
 	if m.data.Type != gjson.Null {
 		e.Data = pretty.UglyInPlace([]byte(m.data.Raw))
 	}
 	return e, nil
+}
+
+// parseTime reads ISO 8601 text as epoch milliseconds. A time with no zone is in UTC.
+func parseTime(text string) (milliseconds int64, ok bool) {
+	text = strings.Replace(strings.ToUpper(strings.TrimSpace(text)), " ", "T", 1)
+	for _, zone := range []string{"Z07:00", "Z0700", "Z07", ""} {
+		if at, err := time.Parse("2006-01-02T15:04:05"+zone, text); err == nil {
+			return max(at.UnixMilli(), 0), true
+		}
+	}
+	return 0, false
 }
 
 // isText reports whether a member is a string, null or absent.

@@ -2,12 +2,16 @@ package bus
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"time"
 
 	"github.com/portico-bff/portico/bus/cluster"
 	"github.com/portico-bff/portico/internal/kafka/producer"
 )
+
+// GapRecord is the value of the Kafka record that [Publisher.Gap] writes.
+const GapRecord = `{"type":"gap"}`
 
 // Publisher announces changes. It is safe for concurrent use; share one.
 type Publisher struct{ to destination }
@@ -66,6 +70,19 @@ func (p *Publisher) Deleted(ctx context.Context, topic, url string) error {
 // Noop announces that a resource exists, for subscribers that are catching up.
 func (p *Publisher) Noop(ctx context.Context, topic, url string) error {
 	return p.Publish(ctx, Event{Topic: topic, Type: Noop, URL: url})
+}
+
+// Gap tells every façade that reads the topic that events were lost, so that it
+// checks all its copies again. Only a Kafka publisher can.
+func (p *Publisher) Gap(ctx context.Context) error {
+	topic, ok := p.to.(kafkaTopic)
+	if !ok {
+		return errors.New("publish: only a Kafka publisher can announce a gap")
+	}
+	ctx, cancel := producer.Bound(ctx)
+	defer cancel()
+	_, err := topic.producer.Write(ctx, producer.Record{Key: []byte(GapHeader), Value: []byte(GapRecord)})
+	return err
 }
 
 // Close releases the connections. Nothing is buffered, so there is nothing to flush.

@@ -47,7 +47,7 @@ func Receiver(uuid string, handle func(context.Context, Batch) error) http.Handl
 		var events []Event
 		body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, MaxBatchBytes))
 		if err == nil {
-			events, err = ParseEvents(body)
+			events, err = ParseRequest(r.Header, body)
 		}
 		switch {
 		case errors.As(err, new(*http.MaxBytesError)):
