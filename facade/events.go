@@ -4,41 +4,63 @@ import (
 	"context"
 	"fmt"
 	"net/http"
-	"strings"
-	"sync"
 	"time"
 
 	"github.com/tidwall/gjson"
 
 	"github.com/portico-bff/portico/bus"
-	"github.com/portico-bff/portico/cache"
 	"github.com/portico-bff/portico/facade/config"
-	"github.com/portico-bff/portico/facade/metrics"
 	"github.com/portico-bff/portico/facade/setup"
 	"github.com/portico-bff/portico/internal/problem"
 	"github.com/portico-bff/portico/subscriber"
 	"github.com/portico-bff/portico/upstreams"
 )
 
-const (
-	publishTimeout = 5 * time.Second
-	keptEvents     = 50
-)
+const publishTimeout = 5 * time.Second
 
-// evictor is the façade as the subscriber sees it. The cache takes the proofs itself.
+// evictor is the façade as the subscriber sees it.
 type evictor struct {
-	*cache.Cache
-	facade *Facade
+	*Facade
+	leases *leases
 }
 
-func (e evictor) Apply(event bus.Event) { e.facade.apply(event) }
+func (e evictor) Apply(event bus.Event) { e.events.record(event, e.apply(event), e.logger) }
 
-// apply carries out an event on this replica.
-func (f *Facade) apply(event bus.Event) {
-	set, matched := f.current.Load().set, false
+func (e evictor) Gap() { e.gap() }
+
+func (e evictor) Restart(topic string) { e.leases.restart(e.current.Load(), topic) }
+
+func (e evictor) Confirm(topic string, asOf time.Time) {
+	e.leases.confirm(e.current.Load(), topic, asOf)
+}
+
+func (e evictor) Doubt(topic, template string) {
+	g := e.current.Load()
+	if template != "" {
+		g.set.Doubt(template)
+		return
+	}
+	for _, listed := range g.config.Notifications.Kafka.Topics {
+		if listed.Name == topic && listed.URL == "" {
+			for _, u := range concerned(g.set, listed) {
+				g.set.DoubtUpstream(u)
+			}
+		}
+	}
+}
+
+func (f *Facade) gap() {
+	f.logger.Warn("the bus reports lost events, so everything is checked again")
+	f.current.Load().set.DoubtAll()
+}
+
+// apply carries out an event on this replica, and reports whether its URL is an upstream's.
+func (f *Facade) apply(event bus.Event) (matched bool) {
+	set := f.current.Load().set
 	if event.Type != bus.Noop {
 		change := upstreams.Change{URL: event.URL, Deleted: event.Type == bus.Delete}
 		if len(event.Data) > 0 {
+			change.Appended = gjson.GetBytes(event.Data, "appended").Bool()
 			for _, group := range gjson.GetBytes(event.Data, "groups").Array() {
 				change.Groups = append(change.Groups, group.String())
 			}
@@ -48,70 +70,51 @@ func (f *Facade) apply(event bus.Event) {
 	if event.Type == bus.Create || event.Type == bus.Noop {
 		matched = set.Announce(event.URL)
 	}
-	f.events.record(event, matched)
+	return matched
 }
 
-// publish tells the other replicas, if there is a way to. It returns once Kafka has the events.
-func (f *Facade) publish(events ...bus.Event) error {
-	if f.publisher == nil || len(events) == 0 {
-		return nil
-	}
+// publish tells the other replicas. It returns once Kafka has the news.
+func (f *Facade) publish(gap bool, events []bus.Event) error {
 	ctx, cancel := context.WithTimeout(context.Background(), publishTimeout)
 	defer cancel()
+	if gap {
+		if err := f.publisher.Gap(ctx); err != nil {
+			return err
+		}
+	}
 	return f.publisher.Publish(ctx, events...)
-}
-
-// eventLog counts events and keeps the latest for the console.
-type eventLog struct {
-	mu                 sync.Mutex
-	applied, unmatched uint64
-	ring               [keptEvents]metrics.Event
-}
-
-func (l *eventLog) record(event bus.Event, matched bool) {
-	url, _, _ := strings.Cut(event.URL, "?")
-	seen := metrics.Event{Time: time.Now(), Type: string(event.Type), URL: url, Matched: matched}
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.ring[(l.applied+l.unmatched)%keptEvents] = seen
-	if matched {
-		l.applied++
-	} else {
-		l.unmatched++
-	}
-}
-
-func (l *eventLog) report() metrics.Events {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	events := metrics.Events{Applied: l.applied, Unmatched: l.unmatched, Latest: []metrics.Event{}}
-	for n := l.applied + l.unmatched; n > 0 && len(events.Latest) < keptEvents; n-- {
-		events.Latest = append(events.Latest, l.ring[(n-1)%keptEvents])
-	}
-	return events
 }
 
 // Receive applies and publishes the events that were posted to the admin port.
 func (f *Facade) Receive(header http.Header, body []byte) *problem.Error {
-	events, err := bus.ParseEvents(body)
+	events, err := bus.ParseRequest(header, body)
 	if err != nil {
 		return &problem.Error{Status: http.StatusBadRequest, Detail: err.Error()}
 	}
 	if f.subscriber != nil && f.publisher == nil {
-		return &problem.Error{Status: http.StatusConflict, Detail: "Every Kafka topic has a url, so none can carry this to the other replicas; add one without."}
+		return &problem.Error{Status: http.StatusConflict, Detail: "No Kafka topic can carry this to the other replicas; add one with no url, heartbeat or upstreams."}
 	}
-	if header.Get(bus.GapHeader) != "" {
-		f.logger.Warn("the bus reports lost events, so everything is evicted")
-		f.cache.Purge()
+	gap := header.Get(bus.GapHeader) != ""
+	if gap {
+		f.gap()
 	}
+	matched := make([]bool, len(events))
 	for i, event := range events {
-		f.apply(event)
+		matched[i] = f.apply(event)
 		if header.Get(bus.DeliveryHeader) != "" {
 			// A bus on the same Kafka topic would deliver it again, for ever.
 			events[i].Topic = ""
 		}
 	}
-	if err := f.publish(events...); err != nil {
+	if f.publisher != nil {
+		if err = f.publish(gap, events); err == nil {
+			return nil // they are listed and counted when they come back from Kafka
+		}
+	}
+	for i, event := range events {
+		f.events.record(event, matched[i], f.logger)
+	}
+	if err != nil {
 		f.logger.Warn("events were applied here but not published", "error", err)
 		return &problem.Error{Status: http.StatusServiceUnavailable, Detail: "Kafka did not acknowledge the events, so only this replica has applied them; send them again.", RetryAfter: time.Second}
 	}
@@ -126,8 +129,9 @@ func (f *Facade) subscribe(c *config.Config) error {
 	}
 	var err error
 	f.subscriber, err = subscriber.New(subscriber.Options{
-		Cluster: setup.Cluster(kafka), Topics: setup.Topics(kafka), MaxLag: c.Notifications.MaxLag.Duration, Logger: f.logger,
-	}, evictor{f.cache, f})
+		Cluster: setup.Cluster(kafka), Topics: setup.Topics(kafka), Registry: setup.Registry(kafka),
+		MaxLag: c.Notifications.MaxLag.Duration, Logger: f.logger,
+	}, evictor{f, &leases{logger: f.logger, proofs: map[string]time.Time{}}})
 	if err != nil {
 		return fmt.Errorf("subscribe: %w", err)
 	}

@@ -23,6 +23,7 @@ func (f *Facade) Status() metrics.Status {
 	}
 	if f.subscriber != nil {
 		reading := f.subscriber.Status()
+		s.Topics = topicStates(reading)
 		confirmed := reading.ConfirmedAt
 		if confirmed.IsZero() {
 			confirmed = f.started

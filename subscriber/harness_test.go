@@ -185,13 +185,17 @@ func (s *witness) Apply(e bus.Event) {
 	s.events = append(s.events, e)
 }
 
-func (s *witness) Restart() {
+func (*witness) Doubt(_, _ string) {}
+
+func (*witness) Gap() {}
+
+func (s *witness) Restart(string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.restarts++
 }
 
-func (s *witness) Confirm(asOf time.Time) {
+func (s *witness) Confirm(_ string, asOf time.Time) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.confirms = append(s.confirms, confirmation{asOf, len(s.events), s.restarts})

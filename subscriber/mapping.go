@@ -1,72 +1,83 @@
 package subscriber
 
 import (
-	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
 	"strings"
 
-	"github.com/tidwall/gjson"
-
 	"github.com/portico-bff/portico/bus"
-	"github.com/portico-bff/portico/internal/kafka/tail"
 	"github.com/portico-bff/portico/internal/mapping"
 )
 
-const (
-	// maxURLs bounds the events that one record can become.
-	maxURLs = 100_000
-	// maxArrayDepth bounds how far arrays within arrays are searched for values.
-	maxArrayDepth = 8
-)
+// maxURLs bounds the events that one record can become.
+const maxURLs = 100_000
 
-// keyRoot starts a path at the record's key, not its value.
-const keyRoot = "$key"
+// reading is what a record says under one Topic.
+type reading struct {
+	events []bus.Event
+	// fault says why the events may not be all that changed, and how to fix that.
+	fault error
+	// doubt is set if the fault may hide changes, to URLs that fit template. The
+	// empty template stands for any URL.
+	doubt    bool
+	template string
+	// odd says why an event's URL may be misspelt.
+	odd error
+}
 
-// readMapped gives apply one event for each combination of the values that m finds in r.
-func readMapped(m *mapping.Mapping, r tail.Record, apply func(bus.Event)) error {
-	source := record{key: parseDocument(r.Key), value: parseDocument(r.Value)}
+// readMapped gives one event for each combination of the values that m finds in r.
+func readMapped(m *mapping.Mapping, r *record) (read reading) {
 	kind := bus.Update
-	switch {
-	case r.Value == nil:
-		// A tombstone has only its key to say what is gone.
-		source.value, kind = source.key, bus.Delete
-	case !source.value.whole.IsObject() && !source.value.whole.IsArray():
-		return errors.New("its value is not a JSON object or array")
-	default:
-		if words := source.values(m.Type); len(words) > 0 {
-			kind = typeOf(words[0])
-		}
+	if r.tombstone() {
+		kind = bus.Delete
+	} else if words := r.valuesAt(m.Type).list; len(words) > 0 {
+		kind = typeOf(words[0])
 	}
 
-	values, combinations := make([][]string, len(m.Vars)), 1
-	for i, v := range m.Vars {
-		values[i] = source.values(v.Paths)
-		combinations *= len(values[i])
-		switch {
-		case combinations == 0 && r.Value == nil:
-			return nil // Debezium follows each delete with a tombstone
-		case combinations == 0:
-			return fmt.Errorf("it has no value for {%s} at %s", v.Name, strings.Join(v.Paths, " or "))
-		case combinations > maxURLs:
-			return fmt.Errorf("it names more than %d URLs", maxURLs)
+	found, known, combinations := make([][]string, len(m.Vars)), map[string]string{}, 1
+	for i, variable := range m.Vars {
+		v := r.valuesAt(variable.Paths)
+		if len(v.list) == 0 && v.incomplete == nil {
+			v.incomplete = r.noValue(variable)
 		}
+		if len(v.list) == 1 && v.incomplete == nil {
+			known[variable.Name] = v.list[0]
+		}
+		read.fault, read.odd = cmp.Or(read.fault, v.incomplete), cmp.Or(read.odd, v.odd)
+		found[i], combinations = v.list, min(combinations*len(v.list), maxURLs+1)
+	}
+	if combinations > maxURLs {
+		combinations, read.fault = 0, fmt.Errorf("it names more than %d URLs: send smaller records", maxURLs)
 	}
 
-	var failure error
-	chosen := make([]string, len(values))
+	chosen := make([]string, len(found))
 	for n := range combinations {
-		for i, options := range values {
+		for i, options := range found {
 			chosen[i], n = options[n%len(options)], n/len(options)
 		}
 		if event, err := eventFor(m, kind, chosen); err != nil {
-			failure = err
+			read.fault, known = err, nil
 		} else {
-			apply(event)
+			read.events = append(read.events, event)
 		}
 	}
-	return failure
+	if read.fault != nil {
+		read.doubt, read.template = true, m.Narrow(known)
+	}
+	return read
+}
+
+func (r *record) noValue(variable mapping.Var) error {
+	if r.operation() == "t" {
+		return errors.New("its table was truncated; there is nothing to fix")
+	}
+	paths := make([]string, len(variable.Paths))
+	for i, path := range variable.Paths {
+		paths[i] = path.Text
+	}
+	return fmt.Errorf("it has no value for {%s} at %s: fix vars, or leave such records out with when", variable.Name, strings.Join(paths, " or "))
 }
 
 // eventFor fills the template with one value for each of m.Vars.
@@ -101,62 +112,34 @@ func typeOf(word string) bus.Type {
 	return bus.Update
 }
 
-type record struct{ key, value document }
-
-// document is a key or a value. payload is set inside Kafka Connect's envelope.
-type document struct{ whole, payload gjson.Result }
-
-func parseDocument(raw []byte) (d document) {
-	text := string(bytes.TrimSpace(bytes.TrimPrefix(raw, []byte("\uFEFF"))))
-	if text == "" || !strings.ContainsRune(`{["`, rune(text[0])) {
-		return document{whole: gjson.Result{Type: gjson.String, Str: text}} // a plain key
-	}
-	d.whole = gjson.Parse(text)
-	if d.whole.Get("schema").Exists() {
-		d.payload = d.whole.Get("payload")
-	}
-	return d
-}
-
-// get returns what is at path; the empty path is the document itself.
-func (d document) get(path string) gjson.Result {
-	found := d.payload
-	if path != "" {
-		found = found.Get(path)
-	}
-	switch {
-	case found.Exists():
-		return found
-	case path == "":
-		return d.whole
-	}
-	return d.whole.Get(path)
-}
-
-// values returns the distinct values at paths, in the order found.
-func (r record) values(paths []string) (values []string) {
-	seen := map[string]bool{"": true}
-	var collect func(found gjson.Result, depth int)
-	collect = func(found gjson.Result, depth int) {
-		text := found.Str
-		switch {
-		case found.IsArray() && depth < maxArrayDepth:
-			for _, element := range found.Array() {
-				collect(element, depth+1)
-			}
-		case found.Type == gjson.Number, found.IsBool():
-			text = found.Raw // never through float64
+// readEvent reads a native event or a CloudEvent. A tombstone deletes its key.
+func readEvent(r *record) reading {
+	keyed := bus.Event{Type: bus.Update, URL: string(r.Key)}
+	if r.tombstone() {
+		keyed.Type = bus.Delete
+		if keyed.Validate() != nil {
+			return reading{fault: errors.New("it has no value, and its key is no URL: give the topic a url and vars"), doubt: true}
 		}
-		if !seen[text] {
-			seen[text], values = true, append(values, text)
+		return reading{events: []bus.Event{keyed}}
+	}
+	event, err := bus.ParseRecord(r.header, r.Value)
+	if err != nil {
+		// The event may be inside a registry's framing, Kafka Connect's envelope or a string.
+		switch value := r.decodedValue(); {
+		case r.heartbeat():
+			return reading{}
+		case value.err != nil:
+			err = fmt.Errorf("its value %w", value.err)
+		case value.content.IsObject():
+			event, err = bus.ParseRecord(r.header, []byte(value.content.Raw))
 		}
 	}
-	for _, path := range paths {
-		if rest, ok := strings.CutPrefix(path, keyRoot); ok && (rest == "" || rest[0] == '.') {
-			collect(r.key.get(strings.TrimPrefix(rest, ".")), 0)
-		} else {
-			collect(r.value.get(path), 0)
-		}
+	if err == nil {
+		return reading{events: []bus.Event{event}}
 	}
-	return values
+	err = fmt.Errorf("%w; fix the producer, give the topic a url and vars, or leave such records out with when", err)
+	if keyed.Validate() == nil { // the key still says what changed
+		return reading{events: []bus.Event{keyed}, fault: err}
+	}
+	return reading{fault: err, doubt: true}
 }

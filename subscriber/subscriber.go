@@ -7,39 +7,49 @@ import (
 	"context"
 	"errors"
 	"log/slog"
-	"sync/atomic"
 	"time"
-
-	"golang.org/x/time/rate"
 
 	"github.com/portico-bff/portico/bus"
 	"github.com/portico-bff/portico/bus/cluster"
+	"github.com/portico-bff/portico/internal/expr"
 	"github.com/portico-bff/portico/internal/kafka/tail"
 	"github.com/portico-bff/portico/internal/mapping"
+	"github.com/portico-bff/portico/subscriber/registry"
 )
 
 // Evictor is what a Subscriber drives. Its methods may be called concurrently.
 type Evictor interface {
 	Apply(bus.Event)
-	// Restart says that events from before now may have been missed.
-	Restart()
-	// Confirm says that every event acknowledged between the last Restart and
-	// asOf has been through Apply.
-	Confirm(asOf time.Time)
+	// Doubt says that any URL that fits the template may have changed. The empty
+	// template stands for every URL that the topic may be about.
+	Doubt(topic, template string)
+	// Gap says that events about any URL were lost before they reached Kafka.
+	Gap()
+	// Restart says that the topic's events from before now may have been missed.
+	Restart(topic string)
+	// Confirm says that each of the topic's events that was acknowledged between
+	// its last Restart and asOf has been through Apply or Doubt.
+	Confirm(topic string, asOf time.Time)
 }
 
-// Topic is a Kafka topic and how to read its records.
+// Topic is a Kafka topic and how to read its records. List a topic once for
+// each mapping that it needs.
 type Topic struct {
 	Name string
-	// Mapping is nil for native events and structured CloudEvents. List a topic
-	// once for each mapping that it needs.
+	// Mapping is nil for native events and CloudEvents.
 	Mapping *mapping.Mapping
+	// When is nil, or a condition on a record's value. A record that fails it is ignored.
+	When *expr.Program
+	// Heartbeat is the longest that the topic may be silent. Zero: any time.
+	Heartbeat time.Duration
 }
 
 // Options configures a Subscriber.
 type Options struct {
 	Cluster cluster.Options
 	Topics  []Topic
+	// Registry is nil if there is no Schema Registry.
+	Registry *registry.Options
 	// MaxLag is how old a proof may get. Zero: two seconds.
 	MaxLag time.Duration
 	// Logger is nil for slog.Default.
@@ -54,121 +64,83 @@ type Status struct {
 	Partitions  int
 	// Lag counts the offsets known to be unread.
 	Lag int64
-	// Applied counts events, Skipped the records that held none, and Gaps the
-	// times that records were lost before they were read.
+	// Applied counts events, Skipped the records that could not be read in full,
+	// and Gaps the times that records were lost before they were read.
 	Applied, Skipped, Gaps uint64
+	// Topics are sorted by name.
+	Topics []TopicStatus
+}
+
+// TopicStatus is the state of one topic.
+type TopicStatus struct {
+	Name, Problem string
+	// Skipped records could not be read in full, Unexpected ones had a value of
+	// an odd form, and Ignored ones failed a condition.
+	Skipped, Unexpected, Ignored uint64
+	// LastFault says what was wrong with the last skipped or unexpected record, and the fix.
+	LastFault   string
+	LastFaultAt time.Time
 }
 
 // Subscriber reads every partition of its topics.
 type Subscriber struct {
-	reader  *tail.Reader
-	handler *handler
+	reader   *tail.Reader
+	topics   topics
+	registry *registry.Client
 }
 
-// format gives apply the events in a record, or says why there are none.
-type format func(r tail.Record, apply func(bus.Event)) error
-
 // New checks o and returns a Subscriber that does nothing until Run.
-func New(o Options, evictor Evictor) (*Subscriber, error) {
+func New(o Options, evictor Evictor) (_ *Subscriber, err error) {
 	if len(o.Cluster.Brokers) == 0 || len(o.Topics) == 0 {
 		return nil, errors.New("a subscriber needs at least one broker and one topic")
 	}
-	h := &handler{
-		Evictor: evictor,
-		formats: map[string][]format{},
-		logger:  cmp.Or(o.Logger, slog.Default()),
-		logging: rate.Sometimes{First: 5, Interval: 10 * time.Second},
+	o.MaxLag, o.Logger = cmp.Or(o.MaxLag, 2*time.Second), cmp.Or(o.Logger, slog.Default())
+	s := &Subscriber{topics: topics{}}
+	if o.Registry != nil {
+		if s.registry, err = registry.New(*o.Registry, o.MaxLag/4); err != nil {
+			return nil, err
+		}
 	}
 	var names []string
-	for _, topic := range o.Topics {
-		read := format(readEvent)
-		if topic.Mapping != nil {
-			read = func(r tail.Record, apply func(bus.Event)) error { return readMapped(topic.Mapping, r, apply) }
+	for _, listed := range o.Topics {
+		if s.topics[listed.Name] == nil {
+			names = append(names, listed.Name)
+			s.topics[listed.Name] = newTopic(listed.Name, o, s.registry, evictor)
 		}
-		names = append(names, topic.Name)
-		h.formats[topic.Name] = append(h.formats[topic.Name], read)
+		s.topics[listed.Name].add(listed)
 	}
-	reader := tail.New(tail.Options{Cluster: o.Cluster, Topics: names, MaxLag: o.MaxLag, Logger: h.logger}, h)
-	h.reader = reader
-	return &Subscriber{reader, h}, nil
+	s.reader = tail.New(tail.Options{Cluster: o.Cluster, Topics: names, MaxLag: o.MaxLag, Logger: o.Logger}, s.topics)
+	return s, nil
 }
 
 // Run reads until ctx ends, through any fault, then returns nil. Call it once.
-func (s *Subscriber) Run(ctx context.Context) error { return s.reader.Run(ctx) }
+func (s *Subscriber) Run(ctx context.Context) error {
+	defer s.registry.Close()
+	return s.reader.Run(ctx)
+}
 
 // Status may be called at any time, from any goroutine.
 func (s *Subscriber) Status() Status {
 	reading := s.reader.Status()
-	return Status{
+	status := Status{
 		Problem: reading.Problem, ConfirmedAt: reading.ConfirmedAt,
 		Partitions: reading.Partitions, Lag: reading.Lag, Gaps: reading.Gaps,
-		Applied: s.handler.applied.Load(), Skipped: s.handler.skipped.Load(),
 	}
+	for _, read := range reading.Topics {
+		t := s.topics[read.Name]
+		own := t.status()
+		own.Problem = cmp.Or(read.Problem, own.Problem)
+		status.Problem = cmp.Or(status.Problem, own.Problem)
+		status.Applied += t.applied.Load()
+		status.Skipped += own.Skipped
+		status.Topics = append(status.Topics, own)
+	}
+	return status
 }
 
-// handler is the tail.Handler.
-type handler struct {
-	Evictor
-	formats          map[string][]format
-	logger           *slog.Logger
-	logging          rate.Sometimes
-	applied, skipped atomic.Uint64
-	reader           *tail.Reader
-}
+// topics is the tail.Handler.
+type topics map[string]*topic
 
-func (h *handler) Restart(string) { h.Evictor.Restart() }
-
-// Confirm passes on the oldest of the topics' proofs.
-func (h *handler) Confirm(topic string, asOf time.Time) {
-	for _, other := range h.reader.Status().Topics {
-		if other.Name != topic && other.ConfirmedAt.Before(asOf) {
-			asOf = other.ConfirmedAt
-		}
-	}
-	if !asOf.IsZero() {
-		h.Evictor.Confirm(asOf)
-	}
-}
-
-func (h *handler) Record(r tail.Record) {
-	var applied uint64
-	apply := func(e bus.Event) {
-		if e.T == 0 {
-			e.T = max(r.Time.UnixMilli(), 0)
-		}
-		h.Apply(e)
-		applied++
-	}
-	var failure error
-	for _, read := range h.formats[r.Topic] {
-		failure = cmp.Or(failure, read(r, apply))
-	}
-	h.applied.Add(applied)
-	if applied > 0 || failure == nil {
-		return
-	}
-	// A key that is a URL still says what changed, and evicting too much is safe.
-	if keyed := (bus.Event{Type: bus.Update, URL: string(r.Key)}); keyed.Validate() == nil {
-		apply(keyed)
-	}
-	skipped := h.skipped.Add(1)
-	h.logging.Do(func() {
-		h.logger.Warn("skipped a Kafka record that is no event",
-			"topic", r.Topic, "partition", r.Partition, "offset", r.Offset, "why", failure, "skipped", skipped)
-	})
-}
-
-// readEvent reads a native event or a CloudEvent. A tombstone deletes its key.
-func readEvent(r tail.Record, apply func(bus.Event)) (err error) {
-	var event bus.Event
-	if r.Value == nil {
-		event = bus.Event{Type: bus.Delete, URL: string(r.Key)}
-		if event.Validate() != nil {
-			return errors.New("it has no value, and its key is no URL")
-		}
-	} else if event, err = bus.ParseEvent(r.Value); err != nil {
-		return err
-	}
-	apply(event)
-	return nil
-}
+func (ts topics) Record(r tail.Record)                { ts[r.Topic].record(r) }
+func (ts topics) Restart(name string)                 { ts[name].restart() }
+func (ts topics) Confirm(name string, asOf time.Time) { ts[name].confirm(asOf) }

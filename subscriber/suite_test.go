@@ -99,7 +99,7 @@ func skipsWhatIsNoEvent(w *world) {
 	if got := s.Status(); got.Skipped != 100 || got.Applied != 3 {
 		w.Errorf("status %+v", got)
 	}
-	if lines := strings.Count(s.logged(), "no event"); lines == 0 || lines > 20 || strings.Contains(s.logged(), "secret") {
+	if lines := strings.Count(s.logged(), "could not be read"); lines == 0 || lines > 20 || strings.Contains(s.logged(), "secret") {
 		w.Errorf("100 bad records gave %d lines of log", lines)
 	}
 }
@@ -119,10 +119,10 @@ func mapsRecords(w *world) {
 	s.sync()
 	w.send(w.producer(),
 		kgo.StringRecord(`{"op":"u","before":{"id":7,"brand":1},"after":{"id":7,"brand":2}}`),
-		kgo.StringRecord(`{"op":"d","before":{"id":8},"after":null}`),
+		kgo.KeyStringRecord(`{"id":8}`, `{"op":"d","before":{"id":8,"brand":3},"after":null}`),
 		&kgo.Record{Key: []byte(`{"id":8}`)})
-	s.gets([]string{"http://shop/p/7", "http://shop/b/1", "http://shop/b/2", "http://shop/p/8"})
-	if got := s.Status(); got.Skipped != 0 || got.Applied != 4 {
+	s.gets([]string{"http://shop/p/7", "http://shop/b/1", "http://shop/b/2", "http://shop/p/8", "http://shop/b/3"})
+	if got := s.Status(); got.Skipped != 0 || got.Applied != 5 {
 		w.Errorf("status %+v", got)
 	}
 }

@@ -28,6 +28,8 @@ type Status struct {
 	Upstreams []Upstream                   `json:"upstreams"`
 	Events    Events                       `json:"events"`
 	Findings  []upstreams.Finding          `json:"findings"`
+	// Topics are the Kafka topics that are read, by name.
+	Topics []Topic `json:"topics"`
 	// ReloadProblem is why the last reload was refused, if it was.
 	ReloadProblem string `json:"reload_problem,omitempty"`
 }
@@ -72,14 +74,30 @@ type Upstream struct {
 // Events are the notifications seen.
 type Events struct {
 	Applied uint64 `json:"applied"`
-	// Unmatched named no upstream, and Skipped records held no event.
+	// Unmatched named no upstream, and Skipped records could not be read in full.
 	Unmatched uint64 `json:"unmatched"`
 	Skipped   uint64 `json:"skipped"`
+	// LastUnmatched is nil while every event has named an upstream.
+	LastUnmatched *Event `json:"last_unmatched,omitempty"`
 	// Latest is newest first.
 	Latest []Event `json:"latest"`
 }
 
-// Event is one notification. Its URL has no query, which may hold a secret.
+// Topic is the state of one Kafka topic.
+type Topic struct {
+	Name string `json:"name"`
+	// Problem says why the upstreams that depend on it have no lease.
+	Problem string `json:"problem,omitempty"`
+	// Skipped records could not be read in full, Unexpected ones had a value of an odd form, and Ignored ones failed its condition.
+	Skipped    uint64 `json:"skipped"`
+	Unexpected uint64 `json:"unexpected"`
+	Ignored    uint64 `json:"ignored"`
+	// LastFault says what was wrong with the last skipped or unexpected record, and the fix.
+	LastFault   string    `json:"last_fault,omitempty"`
+	LastFaultAt time.Time `json:"last_fault_at,omitzero"`
+}
+
+// Event is one notification. Its URL has no user, password, query or fragment, which may hold a secret.
 type Event struct {
 	Time    time.Time `json:"time"`
 	Type    string    `json:"type"`
@@ -122,6 +140,13 @@ func (status statusCollector) Collect(out chan<- prometheus.Metric) {
 	counter("kafka_gaps_total", "Times that records were lost before they were read.", float64(s.Lease.Gaps), nil)
 	for result, count := range map[string]uint64{"applied": s.Events.Applied, "unmatched": s.Events.Unmatched, "skipped": s.Events.Skipped} {
 		counter("events_total", "Notifications, by what became of them.", float64(count), prometheus.Labels{"result": result})
+	}
+
+	for _, t := range s.Topics {
+		gauge("topic_ok", "0 while a topic is missing, behind, or silent past its heartbeat.", flag(t.Problem == ""), prometheus.Labels{"topic": t.Name})
+		for result, count := range map[string]uint64{"skipped": t.Skipped, "unexpected": t.Unexpected, "ignored": t.Ignored} {
+			counter("topic_records_total", "Records that were not read as plain events.", float64(count), prometheus.Labels{"topic": t.Name, "result": result})
+		}
 	}
 
 	for _, u := range s.Upstreams {

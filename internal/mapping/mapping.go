@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"maps"
 	"net/url"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -16,8 +17,9 @@ import (
 // Rule is a mapping as it is written.
 //
 // A path is in gjson's syntax. It may list several, as in "id || productId";
-// start at the record's key, as in "$key" or "$key.id"; or find an array. A path
-// into Debezium's "after" also reads "before", which is all that a delete has.
+// start at the record's key, as in "$key" or "$key.id"; name a header, as in
+// "$headers.ce_subject"; or find an array. A path into Debezium's "after" also
+// reads "before", which is all that a delete has.
 type Rule struct {
 	// URL is an RFC 6570 template for an absolute URL.
 	URL string
@@ -32,13 +34,13 @@ type Mapping struct {
 	URL *uri.Template
 	// Vars are sorted by name.
 	Vars []Var
-	Type []string
+	Type []Path
 }
 
 // Var is a variable of the URL, and every path at which its values may be.
 type Var struct {
 	Name  string
-	Paths []string
+	Paths []Path
 }
 
 // Compile returns the mapping, or the first fault in r.
@@ -86,15 +88,33 @@ func absolute(template *uri.Template) bool {
 	return err == nil && (u.Scheme == "http" || u.Scheme == "https") && u.Hostname() != ""
 }
 
-func alternatives(text string) (paths []string, err error) {
+func alternatives(text string) (paths []Path, err error) {
 	for path := range strings.SplitSeq(text, "||") {
 		if path = strings.TrimSpace(path); path == "" {
 			return nil, errors.New("a path is empty")
 		}
-		paths = append(paths, path)
-		if strings.HasPrefix(strings.TrimPrefix(path, "payload."), "after.") {
-			paths = append(paths, strings.Replace(path, "after.", "before.", 1))
+		parsed := parsePath(path)
+		paths = append(paths, parsed)
+		if parsed.Row == After {
+			paths = append(paths, parsePath(strings.Replace(path, "after.", "before.", 1)))
 		}
 	}
 	return paths, nil
+}
+
+var expression = regexp.MustCompile(`\{[^{}]*\}`)
+
+// Narrow returns the URL's template with the known variables filled in.
+func (m *Mapping) Narrow(known map[string]string) string {
+	return expression.ReplaceAllStringFunc(m.URL.String(), func(braces string) string {
+		part, err := uri.ParseTemplate(braces)
+		if err != nil || slices.ContainsFunc(part.Variables, func(v uri.Variable) bool { return known[v.Name] == "" }) {
+			return braces
+		}
+		filled, err := part.Expand(func(name string) []string { return []string{known[name]} })
+		if err != nil {
+			return braces
+		}
+		return filled
+	})
 }
