@@ -29,7 +29,8 @@ func guard(c *fiber.Ctx, token string) error {
 		return refuse(http.StatusForbidden, "The admin port does not answer pages of another origin.")
 	case token == "" && !config.LoopbackHost((&url.URL{Host: host}).Hostname()):
 		return refuse(http.StatusForbidden, "Without admin.token, the Host header must be a loopback address.")
-	case token == "" && c.Method() == http.MethodPost && !isJSON(c.Get(fiber.HeaderContentType)):
+	// A binary CloudEvent may have any type. Its own header makes a browser ask first, as JSON does.
+	case token == "" && c.Method() == http.MethodPost && !isJSON(c.Get(fiber.HeaderContentType)) && c.Get("Ce-Specversion") == "":
 		return refuse(http.StatusUnsupportedMediaType, "Send Content-Type: application/json.")
 	case token == "" || c.Path() == "/healthz" || c.Path() == "/readyz":
 	case !sameSecret(presentedToken(c.Get(fiber.HeaderAuthorization)), token):
