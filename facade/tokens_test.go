@@ -127,6 +127,34 @@ func TestTwoIssuersThatGiveTheSameSubjectHaveTwoUsers(t *testing.T) {
 	}
 }
 
+func TestTwoIssuersUsersDoNotShareAnIdempotencyKey(t *testing.T) {
+	a, b, origin := newProvider(t), newProvider(t), scene.NewOrigin(t)
+	origin.JSON("/orders", `1`)
+	p := scene.Start(t, "auth: [{issuer: '${A}', audience: shop-app}, {issuer: '${B}', audience: shop-app, subject_prefix: 'b:'}]\n"+
+		apiConfig(patient, "POST /orders: {send: 'POST api:/orders'}"), scene.Env{"API": origin.URL, "A": a.URL, "B": b.URL})
+	for _, replayed := range []string{"", "true"} {
+		for _, issuer := range []provider{a, b} {
+			p.Do(t.Context(), "POST", "/orders", "{}", "Idempotency-Key: k", issuer.says(jwt.MapClaims{"sub": "7"})).Is(200).Has("Idempotent-Replayed", replayed)
+		}
+	}
+}
+
+func TestIssuersThatCouldNeverWorkAreRefused(t *testing.T) {
+	for auth, want := range map[string]string{
+		"[]":                          "lists no issuer",
+		"{issuer: shop, audience: a}": "needs jwks",
+		"{issuer: 'https://id.example/.well-known/openid-configuration', audience: a}":               "which Portico adds",
+		"{issuer: 'https://id.example', audience: []}":                                               "needs audience, or client_id",
+		"{issuer: 'https://id.example', client_id: ''}":                                              "must not be empty",
+		"[{issuer: 'https://id.example', audience: a}, {issuer: 'https://id.example', audience: b}]": "list all its audiences there",
+	} {
+		_, err := config.Parse("test.yaml", []byte("auth: "+auth+"\n"+apiConfig(patient, item)), func(string) (string, bool) { return "http://127.0.0.1:1", true })
+		if err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%s gave %v, want %s", auth, err, want)
+		}
+	}
+}
+
 func TestClaimsNamedWithAColonOrByAURL(t *testing.T) {
 	a := newProvider(t)
 	_, p := stageProviders(t, "auth: {issuer: '${A}', audience: shop-app, claims: {tenant: 'custom:tenant', org: 'https://shop.example/org'}}",
