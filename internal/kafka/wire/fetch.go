@@ -36,10 +36,10 @@ func (c *Conn) Fetch(positions []Position, wait time.Duration) ([]Fetched, error
 	request.MinBytes, request.MaxBytes = 1, maxFetchBytes
 	request.Topics = byTopic(positions,
 		func(p Position) kmsg.FetchRequestTopicPartition {
-			return kmsg.FetchRequestTopicPartition{
-				Partition: p.Index, CurrentLeaderEpoch: p.LeaderEpoch, FetchOffset: p.Next,
-				LastFetchedEpoch: -1, LogStartOffset: -1, PartitionMaxBytes: maxPartitionBytes,
-			}
+			// Not a literal: Kafka hangs up on a tagged field that is off its default and too new for the version.
+			asked := kmsg.NewFetchRequestTopicPartition()
+			asked.Partition, asked.CurrentLeaderEpoch, asked.FetchOffset, asked.PartitionMaxBytes = p.Index, p.LeaderEpoch, p.Next, maxPartitionBytes
+			return asked
 		},
 		func(name string, partitions []kmsg.FetchRequestTopicPartition) kmsg.FetchRequestTopic {
 			return kmsg.FetchRequestTopic{Topic: name, Partitions: partitions}
