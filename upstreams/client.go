@@ -29,7 +29,7 @@ type client struct {
 	active, waiting atomic.Int64
 	// latency is a moving average of successful calls, the last at succeededAt.
 	latency, succeededAt atomic.Int64
-	successes, failures  atomic.Uint64
+	successes            atomic.Uint64
 
 	outcomes outcomeLog
 
@@ -109,7 +109,6 @@ func (u *Upstream) release(a admission, r *reply, took time.Duration) {
 		u.succeededAt.Store(time.Now().UnixNano())
 		u.successes.Add(1)
 	} else {
-		u.failures.Add(1)
 		u.suspects.note(a.url, u.tripped.Load())
 	}
 	switch {
@@ -159,8 +158,6 @@ type Health struct {
 	// Tripped is set until a trial call succeeds, and Refusing only until one is due.
 	Tripped, Refusing bool
 	Outcomes          Outcomes
-	// Failures counts the calls that the breaker holds against it.
-	Failures uint64
 }
 
 // Health returns the current state.
@@ -170,6 +167,6 @@ func (u *Upstream) Health() Health {
 	tripped := u.tripped.Load()
 	return Health{
 		Active: u.active.Load(), Waiting: u.waiting.Load(), Latency: time.Duration(float64(u.latency.Load()) / reached),
-		Tripped: tripped, Refusing: tripped && u.breaker.RemainingDelay() > 0, Outcomes: u.outcomes.read(), Failures: u.failures.Load(),
+		Tripped: tripped, Refusing: tripped && u.breaker.RemainingDelay() > 0, Outcomes: u.outcomes.read(),
 	}
 }

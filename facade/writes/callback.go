@@ -55,13 +55,19 @@ func sign(keys [][]byte, id string, at time.Time, body []byte) http.Header {
 	return http.Header{"Webhook-Id": {id}, "Webhook-Timestamp": {timestamp}, "Webhook-Signature": {strings.Join(signatures, " ")}}
 }
 
-// callBack delivers an ended job's result, if it is due, until it is accepted.
+// callBack delivers an ended job's result, if it is due, until it is accepted or answered 410.
 func (r *runner) callBack() {
 	for r.entry.Job(r.index).Undelivered {
 		err := r.deliver()
-		if err == nil {
-			r.record(r.entry.Slot, r.entry.Expires, ledger.Record{Kind: ledger.Delivered, Claim: r.entry.Claim, Job: r.index, At: ledger.At(time.Now())})
+		done := ledger.Record{Kind: ledger.Delivered, Claim: r.entry.Claim, Job: r.index, At: ledger.At(time.Now())}
+		switch {
+		case err == nil:
+			r.record(r.entry.Slot, r.entry.Expires, done)
 			r.metrics.callbacks.Inc()
+			return
+		case errors.Is(err, webhook.ErrGone):
+			done.Status = http.StatusGone
+			r.record(r.entry.Slot, r.entry.Expires, done)
 			return
 		}
 		if errors.Is(err, webhook.ErrNotAllowed) || errors.Is(err, seal.ErrNoKey) {

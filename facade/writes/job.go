@@ -25,7 +25,7 @@ type Job struct {
 	ExpiresAt  time.Time `json:"expires_at"`
 	Attempts   []Attempt `json:"attempts"`
 	Result     *Result   `json:"result,omitempty"`
-	// Callback is pending or delivered, if the job has one.
+	// Callback is pending, delivered or gone, if the job has one.
 	Callback string `json:"callback,omitempty"`
 
 	answer Response
@@ -116,9 +116,12 @@ func (u *Setup) view(e *ledger.Entry, h head, index int) (v Job, err error) {
 		}
 		v.State, v.Attempts = "running", append(v.Attempts, shown)
 	}
-	if history.Undelivered {
+	switch {
+	case history.Undelivered:
 		v.Callback = "pending"
-	} else if h.Callback != "" {
+	case history.CallbackGone:
+		v.Callback = "gone"
+	case h.Callback != "":
 		v.Callback = "delivered"
 	}
 	if history.Final == "" {
