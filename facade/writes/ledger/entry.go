@@ -25,6 +25,9 @@ type Entry struct {
 	At, Until, Expires Millis
 	Jobs               int
 	Head               []byte
+	// Newer is set if the slot has a record of a later format. Nothing more is
+	// known of it here: it is taken, and is left to replicas that can read it.
+	Newer bool
 
 	ledger *Ledger
 	share  string
@@ -36,6 +39,8 @@ type Entry struct {
 	// running counts the jobs that have not ended, undelivered those whose callback is due.
 	running, undelivered int
 	changed              map[int]chan struct{}
+	// stopWork, if set, ends this replica's work on the jobs.
+	stopWork func()
 }
 
 // Job is a job's history.
@@ -181,6 +186,13 @@ func (e *Entry) finish(job *Job, final Outcome) (freed int) {
 		e.work = nil
 	}
 	return freed
+}
+
+func (e *Entry) endWork() {
+	if e.stopWork != nil {
+		e.stopWork()
+		e.stopWork = nil
+	}
 }
 
 func (e *Entry) busy() bool { return e.running+e.undelivered > 0 }

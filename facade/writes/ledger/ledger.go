@@ -189,7 +189,7 @@ func (l *Ledger) apply(partition int, slot string, written time.Time, value []by
 	r, err := decode(value)
 	if err != nil {
 		l.complain.Do(func() { l.options.Logger.Error("a record cannot be read", "topic", l.options.Topic, "error", err) })
-		// It may be a later version's claim, so its slot must not look free.
+		// It may be a claim, so its slot must not look free.
 		r = Record{Kind: Claim, At: At(written), Expires: At(written.Add(l.options.Keep))}
 	}
 	// However late it is written or read, since its notification may have been lost.
@@ -203,6 +203,14 @@ func (l *Ledger) apply(partition int, slot string, written time.Time, value []by
 	defer l.mu.Unlock()
 	e := l.slots[slot]
 	switch {
+	case errors.Is(err, errNewer):
+		// It may end an attempt or a job, so going on from the records before it could send a step twice.
+		if e != nil {
+			r.Expires = max(r.Expires, e.Expires)
+			l.remove(e)
+		}
+		l.admit(partition, slot, r)
+		l.slots[slot].Newer = true
 	case r.Kind == Claim:
 		if (e == nil || e.Expires <= r.At) && time.Since(r.Expires.Time()) < linger {
 			l.drop(e)
@@ -216,6 +224,7 @@ func (l *Ledger) apply(partition int, slot string, written time.Time, value []by
 		e.cost += cost
 		l.charge(e.share, cost)
 		if !e.busy() {
+			e.endWork()
 			delete(l.busy, e)
 		}
 	}
@@ -248,6 +257,11 @@ func (l *Ledger) drop(e *Entry) {
 		l.abandoned += e.running + e.undelivered
 		l.options.Logger.Error("jobs expired before they were done", "unfinished", e.running, "undelivered_callbacks", e.undelivered)
 	}
+	l.remove(e)
+}
+
+func (l *Ledger) remove(e *Entry) {
+	e.endWork()
 	e.wake()
 	l.charge(e.share, -e.cost)
 	delete(l.slots, e.Slot)
@@ -267,7 +281,7 @@ func (l *Ledger) sweep() {
 
 // Work takes this replica's share of the jobs until ctx ends. It calls start for
 // each entry that has something to do, with a context that ends when the entry
-// passes to another replica. start must not block or call the ledger.
+// passes to another replica, is done or leaves its slot. start must not block or call the ledger.
 func (l *Ledger) Work(ctx context.Context, start func(context.Context, *Entry)) error {
 	return l.log.share(ctx, func(ctx context.Context, partitions []int) {
 		mine := map[int]bool{}
@@ -276,7 +290,9 @@ func (l *Ledger) Work(ctx context.Context, start func(context.Context, *Entry)) 
 		}
 		l.watch(func(e *Entry) {
 			if mine[e.Partition] {
-				start(ctx, e)
+				held, stop := context.WithCancel(ctx)
+				e.stopWork = stop
+				start(held, e)
 			}
 		})
 		<-ctx.Done()

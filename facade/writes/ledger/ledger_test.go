@@ -231,3 +231,20 @@ func TestARepeatIsWokenWhenTheFirstRequestEnds(t *testing.T) {
 		}
 	}
 }
+
+func TestAJobIsLeftAloneOnceALaterFormatHasAddedToIt(t *testing.T) {
+	l := New(options())
+	l.feed("slot", claim("c", 1))
+	job, started := l.Get("slot"), make(chan context.Context)
+	go func() { _ = l.Work(t.Context(), func(held context.Context, _ *Entry) { started <- held }) }() // nil without Kafka
+	held := <-started
+
+	l.apply(0, "slot", time.Now(), []byte(`{"v":2,"kind":"begin","claim":"c","at":"noon"}`+"\n"))
+	l.feed("slot", Record{Kind: Begin, Claim: "c", At: 1, By: "me"}, Record{Kind: Release, Claim: "c"})
+	if held.Err() == nil || len(job.Job(0).Attempts) > 0 {
+		t.Errorf("the work goes on: %v, %+v", held.Err(), job.Job(0))
+	}
+	if e := l.Get("slot"); e == nil || !e.Newer || l.Usage().Abandoned > 0 {
+		t.Errorf("got %+v and %+v", e, l.Usage())
+	}
+}

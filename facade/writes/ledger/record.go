@@ -3,12 +3,15 @@ package ledger
 import (
 	"bytes"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"time"
 )
 
 // version is the format of the records that this package writes and reads.
 const version = 1
+
+var errNewer = errors.New("upgrade this replica")
 
 // Kind says what a record does to its slot.
 type Kind string
@@ -110,11 +113,15 @@ func (r Record) encode() []byte {
 
 func decode(value []byte) (r Record, err error) {
 	line, sealed, _ := bytes.Cut(value, []byte("\n"))
-	if err := json.Unmarshal(line, &r); err != nil {
+	// Unmarshal reads the version even where a later format has changed a member's type.
+	if err = json.Unmarshal(line, &r); r.Version > version {
+		return r, fmt.Errorf("%w: it has format %d, and this version of Portico reads format %d", errNewer, r.Version, version)
+	}
+	if err != nil {
 		return r, fmt.Errorf("it is not a record of Portico's: %w", err)
 	}
 	if r.Version != version {
-		return r, fmt.Errorf("it has format %d, and this version of Portico reads format %d", r.Version, version)
+		return r, fmt.Errorf("it is not a record of Portico's: it has format %d", r.Version)
 	}
 	if r.Jobs < 0 || r.Jobs > len(sealed) {
 		return r, fmt.Errorf("it cannot hold %d jobs", r.Jobs)
