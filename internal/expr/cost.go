@@ -47,7 +47,13 @@ func (m *meter) open(v Value) (keys []string, items []Value) {
 	if !m.spend(v.weight() / bytesPerStep) {
 		return nil, nil
 	}
-	if keys, items = v.children(m.left); !m.spend(len(items)) {
+	if len(v.text)/2 > m.left { // There may be too many: find out before they take memory.
+		if count, _ := v.count(); count > m.left {
+			m.spend(count)
+			return nil, nil
+		}
+	}
+	if keys, items = v.children(); !m.spend(len(items)) {
 		return nil, nil
 	}
 	return keys, items

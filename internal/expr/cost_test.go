@@ -53,7 +53,7 @@ func TestCostlyExpressionIsRefusedBeforeItTakesMuchMemory(t *testing.T) {
 		runtime.ReadMemStats(&before)
 		_, err := evalOn(t, source, x)
 		runtime.ReadMemStats(&after)
-		if megabytes := (after.TotalAlloc - before.TotalAlloc) >> 20; !errors.Is(err, ErrTooCostly) || megabytes > 256 {
+		if megabytes := (after.TotalAlloc - before.TotalAlloc) >> 20; !errors.Is(err, ErrTooCostly) || megabytes > 64 {
 			t.Errorf("%.60s: got %v after allocating %d MB", source, err, megabytes)
 		}
 	}
@@ -101,6 +101,9 @@ func TestHugeNumberIsRefused(t *testing.T) {
 			}
 		}
 	}
+	if v, err := evalOn(t, `'%e'.format([x])`, JSON("1e999")); err == nil {
+		t.Errorf("%%e gave %s", outcome(v, nil))
+	}
 	if _, err := evalOn(t, `[x]`+strings.Repeat(`.map(a, a * a)`, 60), Int(7)); err == nil || !strings.Contains(err.Error(), "out of range") {
 		t.Errorf("repeated squaring: got %v", err)
 	}
@@ -109,7 +112,12 @@ func TestHugeNumberIsRefused(t *testing.T) {
 // Every function is called with every mix of arguments, most of which it must refuse.
 func TestErrorsNeverQuoteValues(t *testing.T) {
 	values := []Value{Text("(secret%"), JSON("987654321"), JSON("-987654321.5"), JSON(`["secret", 987654321]`), JSON(`{"secret": 1}`), Bool(true), {}}
-	sources := []string{`a + b`, `a / b`, `a < b`, `a[b]`, `a in b`, `a.x`, `-a`, `!a`, `{a: 1, b: 2}`, `a.map(x, x)`, `a.sortBy(x, x)`}
+	edges, err := mustParse(t, `['', '%s%d%.2f%e', 0, -9223372036854775808, 9223372036854775807, timestamp(1), duration('1s'), b'a', semver('1')]`).Eval(nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	values = append(values, edges.Items()...)
+	sources := []string{`a.format([b, b, c, c])`, `a - b`, `a + b`, `a / b`, `a < b`, `a[b]`, `a in b`, `a.x`, `-a`, `!a`, `{a: 1, b: 2}`, `a.map(x, x)`, `a.sortBy(x, x)`}
 	for _, name := range functionNames() {
 		if f := findFunction(name); f != nil && name != "-_" {
 			for _, s := range f.signatures {

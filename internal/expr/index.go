@@ -23,15 +23,14 @@ func (v Value) withIndex() Value {
 func (v Value) isIndexed() bool { return v.form.contents != nil && v.form.contents.indexed }
 
 // children returns the keys and values of an object, or the elements of an array.
-// If there are more than limit, it may stop early.
-func (v Value) children(limit int) (keys []string, items []Value) {
+func (v Value) children() (keys []string, items []Value) {
 	c := v.form.contents
 	if c == nil {
-		return v.scanChildren(limit)
+		return v.scanChildren()
 	}
 	if v.text != "" {
 		c.parse.Do(func() {
-			c.keys, c.items = v.scanChildren(len(v.text))
+			c.keys, c.items = v.scanChildren()
 			for i, item := range c.items {
 				c.items[i] = item.withIndex()
 			}
@@ -70,7 +69,7 @@ func addFirst[K comparable](positions *map[K]int, key K, position int) {
 func (v Value) index() *index {
 	c := v.form.contents
 	c.build.Do(func() {
-		keys, items := v.children(0)
+		keys, items := v.children()
 		for i, item := range items {
 			if v.kind() == kindObject {
 				item = Text(keys[i])
@@ -110,7 +109,7 @@ func (v Value) lookup(name string) (member Value, steps int) {
 // element returns an array's element, or null, and the steps that finding it took.
 func (v Value) element(position int64) (item Value, steps int) {
 	if v.form.contents != nil {
-		if _, items := v.children(0); position >= 0 && position < int64(len(items)) {
+		if _, items := v.children(); position >= 0 && position < int64(len(items)) {
 			item = items[position]
 		}
 		return item, 0
@@ -129,7 +128,7 @@ func (v Value) element(position int64) (item Value, steps int) {
 // count returns the number of children, and the steps that counting took.
 func (v Value) count() (count, steps int) {
 	if v.form.contents != nil {
-		_, items := v.children(0)
+		_, items := v.children()
 		return len(items), 0
 	}
 	for tokens := (cursor{raw: v.text}); tokens.next() != ""; {

@@ -183,10 +183,10 @@ func skipValue(raw string, i int) int {
 	return len(raw)
 }
 
-// scanChildren reads the children in v's text, and stops once it has more than limit.
-func (v Value) scanChildren(limit int) (keys []string, items []Value) {
+// scanChildren reads the children in v's text.
+func (v Value) scanChildren() (keys []string, items []Value) {
 	c := cursor{raw: v.text}
-	for raw := c.next(); raw != "" && len(items) <= limit; raw = c.next() {
+	for raw := c.next(); raw != ""; raw = c.next() {
 		if v.kind() == kindObject {
 			keys = append(keys, quoted(raw).str())
 			raw = c.next()

@@ -113,8 +113,9 @@ func format(m *meter, args arguments) Value {
 		}
 		argument := m.toCEL(item)
 		if verb := clause[len(clause)-1]; verb == 'e' && item.isNumber() {
-			approximate, _ := strconv.ParseFloat(toText(item).text, 64)
-			argument = types.Double(approximate)
+			if approximate, err := strconv.ParseFloat(toText(item).text, 64); err == nil {
+				argument = types.Double(approximate)
+			}
 		}
 		converted = append(converted, argument)
 		return clause

@@ -223,7 +223,7 @@ func (v Value) Items() []Value {
 	if v.kind() != kindArray {
 		return nil
 	}
-	_, items := v.children(len(v.text))
+	_, items := v.children()
 	return items
 }
 
