@@ -32,12 +32,20 @@ groups:
           summary: "Kafka lost records before {{ $labels.instance }} read them"
           description: The replica is checking what it had kept. Look at the topic's retention, and whether it was created anew.
 
+      - alert: PorticoTopicUnproven
+        expr: min by (topic) (portico_topic_ok) == 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.topic }} is missing, behind, or silent past its heartbeat"
+          description: The upstreams that depend on it have no lease. If it is silent, look at its producer.
+
       - alert: PorticoRecordsUnreadable
-        expr: increase(portico_events_total{result="skipped"}[15m]) > 0
+        expr: max by (topic) (increase(portico_topic_records_total{result=~"skipped|unexpected"}[15m])) > 0
         labels: {severity: warning}
         annotations:
-          summary: "{{ $labels.instance }} is skipping records that hold no event"
-          description: The changes that they were meant to announce evict nothing. The log gives each record's topic and offset.
+          summary: "{{ $labels.topic }} has records that cannot be read in full, or that hold odd values"
+          description: What an unreadable one may concern is checked again, which costs calls. The console and the log name the fix.
 
       # Remove this one if the topic also carries events of services that Portico does not call.
       - alert: PorticoEventsUnmatched

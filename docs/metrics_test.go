@@ -9,6 +9,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/portico-bff/portico/fixtures/broker"
 	"github.com/portico-bff/portico/fixtures/poll"
 	"github.com/portico-bff/portico/fixtures/scene"
 )
@@ -26,13 +27,20 @@ func readDoc(t *testing.T, name string) string {
 func scrape(t *testing.T) string {
 	origin := scene.NewOrigin(t)
 	origin.JSON("/a", "{}")
+	kafka, err := broker.Start(broker.Options{Topics: []string{"changes"}})
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(kafka.Close)
 	p := scene.Start(t, `
-upstreams: {shop: {url: "${ORIGIN}", timeout: 20s}}
+notifications: {kafka: {brokers: "${KAFKA}", topics: changes}}
+jobs: {secret: a-secret-that-is-long-enough-for-this-test}
+upstreams: {shop: {url: "${ORIGIN}", notified: true, timeout: 20s}}
 limits: {timeout: 20s}
 endpoints:
   GET /a: {get: "shop:/a"}
   PUT /a: {steps: ["PUT shop:/a"]}
-`, scene.Env{"ORIGIN": origin.URL})
+`, scene.Env{"ORIGIN": origin.URL, "KAFKA": kafka.Addrs()[0]})
 	p.Get("/a").Is(200)
 	p.Do(t.Context(), "PUT", "/a", "{}").Is(200)
 	var metrics string

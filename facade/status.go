@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/portico-bff/portico/cache"
 	"github.com/portico-bff/portico/facade/metrics"
 )
 
@@ -35,7 +36,7 @@ func (f *Facade) Status() metrics.Status {
 		health := u.Health()
 		state, failure := metrics.Judge(health, now)
 		s.Upstreams = append(s.Upstreams, metrics.Upstream{
-			Name: u.Name, Notified: u.Notified, State: state, LastFailure: failure,
+			Name: u.Name, Notified: u.Notified, Lease: u.Notified && u.Lease.Held(cache.Now()), State: state, LastFailure: failure,
 			Tripped: health.Tripped, Failures: health.Outcomes.Failures, Active: health.Active, Waiting: health.Waiting,
 			LatencyMS: float64(health.Latency.Microseconds()) / 1000, Audited: audit.Checked[u.Name], Missed: audit.Missed[u.Name],
 		})
@@ -43,7 +44,7 @@ func (f *Facade) Status() metrics.Status {
 	f.reloading.Lock()
 	defer f.reloading.Unlock()
 	s.ReloadProblem = f.reloadProblem
-	s.Problems = s.FindProblems()
+	s.Problems = s.FindProblems(now)
 	return s
 }
 

@@ -24,8 +24,12 @@ const (
 	BreakerOpen State = "breaker open"
 )
 
-// recent is how long a failure says something about the present.
-const recent = 10 * time.Second
+const (
+	// recent is how long a failed call says something about the present.
+	recent = 10 * time.Second
+	// unfixed is the same for a fault in notifications, which will not pass by itself but may be rare.
+	unfixed = 15 * time.Minute
+)
 
 // Failure is an upstream's latest failed call.
 type Failure struct {
@@ -60,13 +64,18 @@ func Judge(health upstreams.Health, now time.Time) (State, *Failure) {
 }
 
 // FindProblems returns a sentence or two for each thing that needs an operator now.
-func (s *Status) FindProblems() []string {
+func (s *Status) FindProblems(now time.Time) []string {
 	problems := []string{}
 	add := func(format string, values ...any) {
 		problems = append(problems, strings.TrimSpace(fmt.Sprintf(format, values...)))
 	}
 	if s.Lease.Kafka && !s.Lease.Held {
-		add("The lease is lost, so kept answers are checked with their upstreams. %s", s.Lease.Problem)
+		add("The lease is lost%s, so kept answers are checked with their upstreams.\n%s", s.withoutLease(), s.Lease.Problem)
+	}
+	for _, t := range s.Topics {
+		if now.Sub(t.LastFaultAt) < unfixed {
+			add("A record in the topic %s needs a fix: %s", t.Name, t.LastFault)
+		}
 	}
 	if s.ReloadProblem != "" {
 		add("The last reload was refused, and the old config goes on.\n%s", s.ReloadProblem)
@@ -83,4 +92,18 @@ func (s *Status) FindProblems() []string {
 		}
 	}
 	return problems
+}
+
+// withoutLease names the notified upstreams that have no lease, as in " for products, photos".
+func (s *Status) withoutLease() string {
+	var names []string
+	for _, u := range s.Upstreams {
+		if u.Notified && !u.Lease {
+			names = append(names, u.Name)
+		}
+	}
+	if names == nil {
+		return ""
+	}
+	return " for " + strings.Join(names, ", ")
 }

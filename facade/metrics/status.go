@@ -58,8 +58,10 @@ type Lease struct {
 
 // Upstream is the state of one service.
 type Upstream struct {
-	Name        string   `json:"name"`
-	Notified    bool     `json:"notified"`
+	Name     string `json:"name"`
+	Notified bool   `json:"notified"`
+	// Lease is set while it is notified and its kept answers are trusted without asking.
+	Lease       bool     `json:"lease"`
 	State       State    `json:"state"`
 	LastFailure *Failure `json:"last_failure,omitempty"`
 	Tripped     bool     `json:"tripped"`
@@ -133,7 +135,7 @@ func (status statusCollector) Collect(out chan<- prometheus.Metric) {
 	gauge("cache_entries", "Documents, projections, pages and tokens kept.", float64(s.Cache.Entries), nil)
 	counter("cache_dropped_total", "Entries pushed out to make room.", float64(s.Cache.Dropped), nil)
 
-	gauge("lease", "1 while notified entries are trusted without asking.", flag(s.Lease.Held), nil)
+	gauge("lease", "1 while every upstream has its lease.", flag(s.Lease.Held), nil)
 	gauge("lease_age_seconds", "Age of the latest proof of being caught up.", s.Lease.AgeSeconds, nil)
 	gauge("kafka_lag_records", "Records known to be unread.", float64(s.Lease.Lag), nil)
 	gauge("kafka_partitions", "Partitions being read.", float64(s.Lease.Partitions), nil)
@@ -151,6 +153,9 @@ func (status statusCollector) Collect(out chan<- prometheus.Metric) {
 
 	for _, u := range s.Upstreams {
 		labels := prometheus.Labels{"upstream": u.Name}
+		if u.Notified {
+			gauge("upstream_lease", "1 while its kept answers are trusted without asking.", flag(u.Lease), labels)
+		}
 		gauge("upstream_active", "Calls in flight.", float64(u.Active), labels)
 		gauge("upstream_waiting", "Calls waiting for their turn.", float64(u.Waiting), labels)
 		gauge("upstream_breaker_open", "1 while the breaker is not closed.", flag(u.Tripped), labels)

@@ -41,16 +41,17 @@ function drawMemory({ size, used, entries, dropped }) {
   show("memory-note", `${counted(entries, "entry", "entries")} · ${count(dropped)} pushed out`);
 }
 
-function drawLease(lease) {
+function drawLease({ lease, upstreams }) {
   if (!lease.kafka) {
     show("lease", "Local");
     show("lease-meter");
     show("lease-note", "No Kafka: events come by POST /events.");
     return;
   }
-  const tone = lease.held ? "good" : "bad";
+  const notified = upstreams.filter((u) => u.notified), held = notified.filter((u) => u.lease).length;
+  const [tone, label] = lease.held ? ["good", "Held"] : held ? ["warn", `${held} of ${notified.length}`] : ["bad", "Lost"];
   const age = `${duration(1000 * lease.age_seconds)} of ${duration(1000 * lease.max_lag_seconds)}`;
-  show("lease", el("span", `figure ${tone}`, lease.held ? "Held" : "Lost"), el("small", "", ` ${age}`));
+  show("lease", el("span", `figure ${tone}`, label), el("small", "", tone === "warn" ? " upstreams" : ` ${age}`));
   show("lease-meter", segment(tone, lease.age_seconds, lease.max_lag_seconds));
   show("lease-note", `${counted(lease.lag, "record")} behind · ${counted(lease.partitions, "partition")} · ${counted(lease.gaps, "gap")}`);
 }
@@ -67,7 +68,7 @@ function drawUpstreams(upstreams) {
   show("upstreams", table(upstreams, "", [
     ["Name", "long", upstreamLabel],
     ["State", "", (u) => pill(stateTones[u.state] ?? "plain", u.state)],
-    ["Notified", "minor", (u) => u.notified ? "yes" : "no"],
+    ["Lease", "", (u) => !u.notified ? "–" : u.lease ? "held" : pill("bad", "lost")],
     ["Latency", "number", (u) => u.latency_ms > 0 ? duration(u.latency_ms) : "–"],
     ["Failures", "number minor", (u) => count(u.failures)],
     ["Active", "number minor", (u) => count(u.active)],
@@ -90,12 +91,27 @@ function drawEndpoints(endpoints) {
 
 const eventTones = { create: "good", update: "accent", delete: "bad" };
 
-function drawEvents({ applied, unmatched, skipped, latest }) {
-  show("event-counts", `${count(applied)} applied · ${count(unmatched)} unmatched · ${count(skipped)} skipped`);
+function drawEvents({ applied, unmatched, skipped, latest, last_unmatched }) {
+  show("event-counts", `${count(applied)} applied · ${count(unmatched)} unmatched · ${count(skipped)} not read in full`);
+  const advice = ({ url, time }) => note("warn", `${url} matched no upstream at ${clock(time)}. If it should, add its address to that upstream's aliases.`);
+  show("unmatched", ...last_unmatched ? [advice(last_unmatched)] : []);
   show("events", table(latest, "No notification has arrived yet.", [
     ["Time", "quiet", (e) => clock(e.time)],
     ["Type", "", (e) => pill(eventTones[e.type] ?? "plain", e.type)],
     ["URL", "long", (e) => el("div", "", el("span", "mono", e.url), " ", e.matched ? "" : pill("warn", "no upstream"))],
+  ]));
+}
+
+function drawTopics(topics) {
+  byId("kafka").hidden = topics.length === 0;
+  const label = (t) => el("div", "", el("span", "mono", t.name),
+    t.problem ? note("bad", t.problem) : "", t.last_fault ? note("warn", `${clock(t.last_fault_at)}: ${t.last_fault}`) : "");
+  show("topics", table(topics, "", [
+    ["Topic", "long", label],
+    ["State", "", (t) => t.problem ? pill("bad", "no proof") : pill("good", "current")],
+    ["Not read in full", "number minor", (t) => count(t.skipped)],
+    ["Odd values", "number minor", (t) => count(t.unexpected)],
+    ["Ignored", "number minor", (t) => count(t.ignored)],
   ]));
 }
 
@@ -120,11 +136,12 @@ function draw(status) {
   drawHitRate(endpoints);
   drawRate(status);
   drawMemory(status.cache);
-  drawLease(status.lease);
+  drawLease(status);
   drawUpstreams(status.upstreams);
   drawEndpoints(endpoints.filter(([name]) => status.endpoints.includes(name)));
   drawEvents(status.events);
   drawFindings(status);
+  drawTopics(status.topics ?? []);
 }
 
 async function poll() {
