@@ -12,6 +12,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/portico-bff/portico/internal/expr"
 	"github.com/portico-bff/portico/internal/problem"
 	"github.com/portico-bff/portico/upstreams"
 )
@@ -19,17 +20,21 @@ import (
 // build is the making of one page.
 type build struct {
 	*Composer
-	plan       *Plan
-	outline    *outline
-	request    *Request
-	caller     upstreams.Caller
-	variables  Variables
+	plan      *Plan
+	outline   *outline
+	request   *Request
+	caller    upstreams.Caller
+	variables Variables
+	// operands are what the endpoint's expressions read of the request.
+	operands []expr.Value
+	// notes is nil unless explaining.
+	notes      *notes
 	outdated   *Page
 	explaining bool
 	scratch    *scratch
 
-	documents atomic.Int64
-	asked     atomic.Bool
+	documents, steps atomic.Int64
+	asked            atomic.Bool
 
 	// These are set at the first miss.
 	group  *errgroup.Group
@@ -38,7 +43,7 @@ type build struct {
 
 	mu        sync.Mutex
 	fetches   map[fetchKey]*fetch
-	gathering map[batchKey][]want
+	gathering map[batchKey][]visit
 }
 
 func (p *Plan) newBuild(r *Request) (*build, *problem.Error) {
@@ -51,7 +56,7 @@ func (p *Plan) newBuild(r *Request) (*build, *problem.Error) {
 		return nil, badRequest("%v", invalid)
 	}
 	outline, err := p.outline(variables)
-	return &build{Composer: p.composer, plan: p, outline: outline, request: r, caller: caller, variables: variables}, err
+	return &build{Composer: p.composer, plan: p, outline: outline, request: r, caller: caller, variables: variables, operands: operands(p.Endpoint, r, variables)}, err
 }
 
 // Build makes the page for r and keeps it if it may. outdated is what Lookup
@@ -80,9 +85,10 @@ func (p *Plan) Build(r *Request, outdated *Page) (page *Page, asked bool, err *p
 
 // gather fills every hole of the page.
 func (b *build) gather() (*slot, *problem.Error) {
-	w := walk{build: b, queue: b.scratch.queue[:0], spare: b.scratch.slots[:]}
+	w := &b.scratch.walk
+	*w = walk{build: b, queue: b.scratch.queue[:0], spare: b.scratch.slots[:]}
 	top := &w.slots(1)[0]
-	failed := w.fragment(&b.outline.fragment, top, nil)
+	failed := w.fragment(&b.outline.fragment, top, place{})
 	if failed == nil {
 		failed = w.flush(false)
 	}

@@ -51,13 +51,13 @@ func carried(fetch *screen.Fetch, query string) (variables Variables) {
 	if fetch.Template != nil {
 		for _, v := range fetch.Template.Variables {
 			if v.Parameter != "" {
-				variables = append(variables, variable{v.Name, given[v.Parameter]})
+				variables = variables.with(v.Name, given[v.Parameter])
 			}
 		}
 	}
 	for _, parameter := range fetch.Query {
 		if name, _ := parameter.Value.Sole(); name != "" {
-			variables = append(variables, variable{name, given[parameter.Name]})
+			variables = variables.with(name, given[parameter.Name])
 		}
 	}
 	return variables
@@ -87,7 +87,7 @@ func (p *Plan) url(values func(name string) []string) (string, bool) {
 func (p *projector) clientLinks(f *fragment, n *screen.Node, current gjson.Result) {
 	write := func(f *fragment, value gjson.Result) {
 		if link := plainLink(value); link != "" {
-			if target, err := p.plan.composer.resolveLink(p.source, link); err == nil {
+			if target, err := p.plan.composer.resolveLink(p.source.Target, link); err == nil {
 				if own, ok := p.plan.composer.ClientURL(target); ok {
 					f.text = appendURL(f.text, own)
 					return
@@ -97,53 +97,10 @@ func (p *projector) clientLinks(f *fragment, n *screen.Node, current gjson.Resul
 		f.write("null")
 	}
 	if links := p.get(n, current, n.Link); links.IsArray() || n.Many {
-		p.list(f, n, links, 0, nil, write)
+		p.list(f, n, elementsOf(links), 0, nil, false, write)
 	} else {
 		write(f, links)
 	}
-}
-
-// pageLink writes a page node.
-func (p *projector) pageLink(f *fragment, n *screen.Node, current gjson.Result) {
-	if link := p.pagingLink(n, current, n.Link, n.Rel); link != "" {
-		f.add(deferredHole(n, whole, otherPage(link)))
-	} else {
-		f.write("null")
-	}
-}
-
-// otherPage is an upstream's link to another page of the same list.
-type otherPage string
-
-func (link otherPage) size() int { return len(link) }
-
-// resolve leaves what the link does not decide as it is in the request.
-func (link otherPage) resolve(b *build, h *hole) hole {
-	address, _, _ := strings.Cut(string(link), "#")
-	_, query, _ := strings.Cut(address, "?")
-	fetcher := h.node
-	for fetcher.Fetch == nil {
-		fetcher = fetcher.Parent
-	}
-	carried := carried(fetcher.Fetch, query)
-	given, _ := url.ParseQuery(query) // as in carried
-
-	own, _ := b.plan.url(func(name string) []string {
-		requested, _ := b.variables.Lookup(name)
-		if slices.Contains(b.plan.Endpoint.Pattern.Names, name) {
-			return requested
-		}
-		// A cursor may stand for the whole query, but the endpoint still asks for its own.
-		required := slices.ContainsFunc(b.plan.Endpoint.Parameters, func(p config.Parameter) bool { return p.Name == name && p.Required })
-		if values, ok := carried.Lookup(name); ok && (values != nil || !required) {
-			return values
-		}
-		if values := given[name]; values != nil && name != config.FieldsParameter {
-			return values
-		}
-		return requested
-	})
-	return textHole(h.node, appendURL(nil, own))
 }
 
 // appendURL writes a JSON string. Once percent-encoded, a URL needs no other escapes.

@@ -6,6 +6,7 @@ package compose
 import (
 	"cmp"
 	"net/http"
+	"slices"
 	"strings"
 	"sync/atomic"
 
@@ -27,6 +28,7 @@ type Composer struct {
 	plans  []*Plan
 	// batches are the options of each node that has a batch.
 	batches map[*screen.Batch]*upstreams.Batch
+	answers map[string]*Answer
 	// waiting counts the pages that are waiting on upstreams.
 	waiting atomic.Int64
 }
@@ -36,8 +38,14 @@ type Plan struct {
 	Endpoint *config.Endpoint
 	composer *Composer
 	space    cache.Space
-	// parameters and claims name the inputs of its pages, besides the path's variables.
-	parameters, claims []string
+	// parameters and inputs are what its pages read of a request: of the query, and of the token and headers.
+	parameters []string
+	inputs     []screen.Input
+	// personal is set if one of those says who the caller is, and private if no shared cache may keep a page.
+	personal, private bool
+	// vary is the headers that every page of it depends on, and varyHeader the same, joined.
+	vary       []string
+	varyHeader string
 	// whole is the page before any fetch, and narrowed the same for recent ?fields= values.
 	whole    *outline
 	narrowed *lru.Cache[string, *outline]
@@ -53,23 +61,27 @@ type Plan struct {
 type outline struct {
 	root *screen.Node
 	fragment
+	// ahead are the fetches of [screen.Node.Ahead].
+	ahead []hole
 }
 
 // maxNarrowings is how many ?fields= values of an endpoint stay compiled.
 const maxNarrowings = 128
 
-// New prepares the GET endpoints of c.
+// New prepares the pages of c, and the answers of its writes.
 func New(c *config.Config, set *upstreams.Set, store *cache.Cache) *Composer {
-	composer := &Composer{cache: store, set: set, limits: c.Limits, batches: map[*screen.Batch]*upstreams.Batch{}}
+	composer := &Composer{cache: store, set: set, limits: c.Limits, batches: map[*screen.Batch]*upstreams.Batch{}, answers: map[string]*Answer{}}
 	for i := range c.Endpoints {
 		e := &c.Endpoints[i].Value
-		if e.Method != http.MethodGet {
+		if e.Root == nil {
 			continue
 		}
-		p := &Plan{
-			Endpoint: e, composer: composer, space: cache.NewSpace(), linked: make([]atomic.Bool, len(set.All())),
-			parameters: e.Root.InputNames(screen.QueryParameter), claims: e.Root.InputNames(screen.ClaimText),
+		p := &Plan{Endpoint: e, composer: composer, space: cache.NewSpace(), linked: make([]atomic.Bool, len(set.All()))}
+		if e.Method != http.MethodGet {
+			composer.answers[e.Name()] = &Answer{p}
+			continue
 		}
+		p.readInputs()
 		p.narrowed, _ = lru.New[string, *outline](maxNarrowings) // fails only for a size below one
 		for n := range e.Root.All() {
 			if b := n.Batch(); b != nil {
@@ -83,9 +95,44 @@ func New(c *config.Config, set *upstreams.Set, store *cache.Cache) *Composer {
 	return composer
 }
 
+// readInputs works out, from what the endpoint reads, how its pages are keyed and who may keep them.
+func (p *Plan) readInputs() {
+	e := p.Endpoint
+	p.parameters = e.Root.InputNames(screen.QueryParameter)
+	for _, input := range e.Root.Inputs {
+		if input.Kind != screen.PathVariable && input.Kind != screen.QueryParameter {
+			p.inputs = append(p.inputs, input)
+			p.personal = p.personal || input.Kind != screen.Header
+		}
+	}
+	if p.vary = []string{"Accept-Encoding"}; e.Live {
+		p.vary = []string{"Accept", "Accept-Encoding"}
+	}
+	if p.private = e.Auth == config.AuthRequired; p.private {
+		p.vary = append(p.vary, "Authorization")
+	}
+	// What allow reads is in no key, but a cache further on must not pass it by.
+	for _, input := range slices.Concat(p.inputs, e.Operands) {
+		name := input.Name
+		switch input.Kind {
+		case screen.PathVariable, screen.QueryParameter:
+			continue
+		case screen.Claim, screen.ClaimText:
+			name = "Authorization"
+		}
+		if p.private = p.private || input.Kind != screen.Header; !slices.Contains(p.vary, name) {
+			p.vary = append(p.vary, name)
+		}
+	}
+	p.varyHeader = strings.Join(p.vary, ", ")
+}
+
 func (p *Plan) newOutline(root *screen.Node) *outline {
-	o := &outline{root: root}
-	(&projector{plan: p}).value(&o.fragment, root, gjson.Result{})
+	o, projector := &outline{root: root}, projector{plan: p}
+	projector.value(&o.fragment, root, gjson.Result{})
+	for _, let := range root.Ahead() {
+		o.ahead = append(o.ahead, projector.request(projector.address(let.Node, gjson.Result{}), whole))
+	}
 	return o
 }
 
@@ -133,7 +180,7 @@ func (p *Plan) keepParts(r *Request, page *Page) {
 	if b, err := p.newBuild(r); err == nil {
 		for _, h := range page.parts {
 			if part := b.keptProjection(h); part != nil && part.small {
-				b.set.Kept(b.caller, upstreams.Read{Target: h.target}, r.Now)
+				b.set.Kept(b.caller, h.read(), r.Now)
 			}
 		}
 	}

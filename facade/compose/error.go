@@ -1,12 +1,12 @@
 package compose
 
 import (
+	"errors"
 	"fmt"
 	"net/http"
 	"strings"
 	"time"
 
-	"github.com/portico-bff/portico/facade/screen"
 	"github.com/portico-bff/portico/internal/problem"
 	"github.com/portico-bff/portico/upstreams"
 )
@@ -29,6 +29,9 @@ func (b *build) pageError(h *hole, failure *upstreams.Failure) *problem.Error {
 		Status: failure.Gateway(), Upstream: failure.Upstream,
 		Detail: fmt.Sprintf("The upstream %s failed: %s.", failure.Upstream, failure.Detail),
 	}
+	if failure.Upstream == "" {
+		err.Detail = "There is no page: " + failure.Detail + "."
+	}
 	if b.passesThrough(h, failure) {
 		err.Status, err.Challenge = failure.Status, failure.Challenge
 		err.Detail = fmt.Sprintf("The upstream %s answered %d %s.", failure.Upstream, failure.Status, http.StatusText(failure.Status))
@@ -44,7 +47,7 @@ func (b *build) passesThrough(h *hole, failure *upstreams.Failure) bool {
 	root := h.node.Parent == nil && h.view != more
 	switch failure.Status {
 	case http.StatusUnauthorized:
-		return root || b.caller.SendsCredential(h.target.Upstream)
+		return root || h.target.Upstream != nil && b.caller.SendsCredential(h.target.Upstream)
 	case http.StatusBadRequest, http.StatusForbidden, http.StatusNotFound, http.StatusGone:
 		return root
 	}
@@ -59,12 +62,12 @@ func (b *build) fatal(h *hole, failure *upstreams.Failure) bool {
 // refusal reports a fetch that the request alone has made impossible.
 func (b *build) refusal(h *hole) *problem.Error {
 	switch {
-	case h.kind == broken && !h.node.Parent.Within(func(n *screen.Node) bool { return n.Fetch != nil }):
+	case h.kind == broken && h.node.Depth == 0 && h.node.Fetch.Lets == nil && (h.failure.Upstream != "" || errors.Is(h.failure, errBodyTooLarge)):
 		return badRequest("%s", h.failure.Detail)
-	case h.kind != nothing || h.node.Parent != nil || h.node.Optional || len(b.plan.claims) == 0:
+	case h.kind != nothing || h.node.Parent != nil || h.node.Optional || len(b.plan.Endpoint.Claims) == 0:
 		return nil
 	case b.request.Claims == nil:
 		return &problem.Error{Status: http.StatusUnauthorized, Detail: "This page needs a bearer token.", Challenge: "Bearer"}
 	}
-	return &problem.Error{Status: http.StatusForbidden, Detail: "The token lacks a claim that this page needs: " + strings.Join(b.plan.claims, ", ") + "."}
+	return &problem.Error{Status: http.StatusForbidden, Detail: "The token lacks a claim that this page needs: " + strings.Join(b.plan.Endpoint.Claims, ", ") + "."}
 }

@@ -1,7 +1,10 @@
 package compose
 
 import (
+	"net/http"
+	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/portico-bff/portico/cache"
@@ -21,6 +24,8 @@ type Explanation struct {
 	Bytes   int     `json:"bytes"`
 	TookMS  float64 `json:"took_ms"`
 	Fetches []*Step `json:"fetches"`
+	// Notes say where expressions met null or failed.
+	Notes []string `json:"notes,omitempty"`
 	// Page is the body, for those who may see it.
 	Page []byte `json:"-"`
 }
@@ -30,7 +35,12 @@ type Step struct {
 	// Field is where in the page it goes, such as items.photo.
 	Field    string `json:"field"`
 	Upstream string `json:"upstream"`
-	Path     string `json:"path"`
+	// Method is set for a read by POST.
+	Method string `json:"method,omitempty"`
+	Path   string `json:"path"`
+	// Element is the id that a batch looks up, as in id=7, and Sent the path of the call that asked for it, if one did.
+	Element string `json:"element,omitempty"`
+	Sent    string `json:"sent,omitempty"`
 	// Outcome is hit, miss, revalidated, stale or failed.
 	Outcome string `json:"outcome"`
 	Status  int    `json:"status,omitempty"`
@@ -73,13 +83,29 @@ func (p *Plan) explain(r *Request, e *Explanation) (*Page, *problem.Error) {
 	if err != nil {
 		return nil, err
 	}
-	b.explaining, b.scratch = true, new(scratch)
+	b.explaining, b.notes, b.scratch = true, &notes{}, new(scratch)
+	defer func() { e.Notes = b.notes.lines }()
 	top, err := b.gather()
 	e.Fetches = appendSteps(e.Fetches, b.outline.holes, nil, top)
 	if err != nil {
 		return nil, err
 	}
 	return b.render(top, false)
+}
+
+// notes collects what an explanation has to say about expressions, each once.
+type notes struct {
+	mu    sync.Mutex
+	lines []string
+}
+
+func (n *notes) add(line string) {
+	const most = 100
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if len(n.lines) < most && !slices.Contains(n.lines, line) {
+		n.lines = append(n.lines, line)
+	}
 }
 
 // appendSteps lists the fetches behind s, whose kids fill holes and then next.
@@ -89,11 +115,19 @@ func appendSteps(steps []*Step, holes []hole, next *hole, s *slot) []*Step {
 		if i < len(holes) {
 			h = &holes[i]
 		}
-		switch h = kid.filling(h); {
-		case h.kind == list || h.kind == inline:
-			steps = appendSteps(steps, h.inner.holes, h.next, kid)
+		if kid.scope != nil {
+			for j := range kid.scope.bindings {
+				let := &kid.scope.bindings[j]
+				steps = appendSteps(steps, let.kept.holes, nil, &let.slot)
+			}
+		}
+		switch {
+		case kid.resolved != nil:
+			steps = appendSteps(steps, nil, kid.resolved, kid)
 		case kid.step == nil && kid.failure != nil:
 			steps = append(steps, &Step{Field: strings.Join(h.node.Location(), "."), Upstream: kid.failure.Upstream, Outcome: "failed", Problem: kid.failure.ForOperator()})
+		case h.kind == list || h.kind == inline || h.kind == scoped:
+			steps = appendSteps(steps, h.inner.holes, h.next, kid)
 		case kid.step != nil:
 			if kid.part != nil {
 				kid.step.Children = appendSteps(nil, kid.part.holes, nil, kid)
@@ -105,10 +139,17 @@ func appendSteps(steps []*Step, holes []hole, next *hole, s *slot) []*Step {
 }
 
 func (b *build) newStep(h *hole) *Step {
-	return &Step{
+	step := &Step{
 		Field: strings.Join(h.node.Location(), "."), Upstream: h.target.Upstream.Name, Path: h.target.Path, Outcome: "failed",
 		StartMS: milliseconds(cache.Now().Since(b.request.Now)), subject: h.target.Subject(),
 	}
+	if h.kind == batched {
+		step.Element = h.node.Batch().Variable + "=" + h.element.id
+		step.Path, _, _ = strings.Cut(step.Path, "?")
+	} else if h.read().Body != "" {
+		step.Method = http.MethodPost
+	}
+	return step
 }
 
 // finish does nothing to a nil step.
@@ -123,13 +164,16 @@ func (s *Step) finish(b *build, result upstreams.Result) {
 	}
 	d := result.Document
 	if d == nil {
-		s.Status, s.Problem = result.Failure.Status, result.Failure.Detail
+		s.Status, s.Problem = result.Failure.Status, result.Failure.ForOperator()
 		return
 	}
 	s.Status, s.AgeMS, s.Unkept = d.Status, milliseconds(now.Since(d.Sent)), d.Unkept
 	switch {
 	case result.Stale:
-		s.Outcome = "stale"
+		s.Outcome, s.Problem = "stale", "it is being revalidated in the background (stale-while-revalidate)"
+		if because := result.StaleBecause; because != nil {
+			s.Status, s.Problem = because.Status, because.ForOperator()
+		}
 	case !result.Asked:
 		s.Outcome = "hit"
 	case d.Revalidated:

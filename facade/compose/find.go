@@ -99,13 +99,16 @@ func (p *projector) index(n *screen.Node, array gjson.Result) map[string][]gjson
 // choice is what a find shows for each set of the request's values, and under "" for no match.
 type choice map[string]hole
 
-func (c choice) resolve(b *build, h *hole) hole {
-	option, ok := c[findKey(h.node, false, func(match screen.Match) []string { return b.values(match.Variable) })]
+func (c choice) resolve(b *build, h *hole, at *place) hole {
+	l := locator{address: &address{node: h.node}, request: b, scope: at.scope}
+	option, ok := c[findKey(h.node, false, func(match screen.Match) []string { return l.values(match.Variable) })]
 	if !ok {
 		return c[""]
 	}
 	return option
 }
+
+func (choice) lets(n *screen.Node) []*screen.Let { return n.FindLets }
 
 func (c choice) size() (size int) {
 	for key, option := range c {

@@ -1,6 +1,8 @@
 package compose
 
 import (
+	"net/url"
+	"slices"
 	"strings"
 
 	"github.com/tidwall/gjson"
@@ -25,7 +27,11 @@ func (p *projector) follow(f *fragment, n *screen.Node, current gjson.Result) {
 	if n.PagesLinks() {
 		next = p.nextPage(n, current)
 	}
-	p.list(f, n, links, n.Limit, next, func(element *fragment, link gjson.Result) { element.add(request(link, item)) })
+	limit := n.Limit
+	if n.Order != nil {
+		limit = 0 // it applies once the elements are in order
+	}
+	p.list(f, n, elementsOf(links), limit, next, n.Order != nil, func(element *fragment, link gjson.Result) { element.add(request(link, item)) })
 }
 
 // resolveLink returns where a link leads, sharing no memory with its document.
@@ -36,20 +42,23 @@ func (c *Composer) resolveLink(source upstreams.Target, link string) (upstreams.
 }
 
 // onward returns the hole for a link that continues this document: a redirect, or its next page.
-func (p *projector) onward(n *screen.Node, v view, link string) hole {
+func (p *projector) onward(n *screen.Node, v view, link, sought string) hole {
 	p.links++
-	target, err := p.plan.composer.resolveLink(p.source, link)
+	target, err := p.plan.composer.resolveLink(p.source.Target, link)
 	if err != nil {
 		return brokenHole(n, v, p.source.Upstream, err)
 	}
 	target.Owner = p.source.Owner
-	return hole{kind: fetched, node: n, view: v, target: target}
+	return fetchedHole(n, v, upstreams.Read{Target: target, Watch: p.source.Watch}, sought)
 }
 
 // nextPage returns the hole for the page after this document, or nil.
 func (p *projector) nextPage(n *screen.Node, current gjson.Result) *hole {
+	if n.Next == "" {
+		return new(deferredHole(n, more, nextRead(p.captureAll(n, n.Fetch.NextVars, current))))
+	}
 	if link := p.pagingLink(n, current, n.Next, "next"); link != "" {
-		return new(p.onward(n, more, link))
+		return new(p.onward(n, more, link, ""))
 	}
 	return nil
 }
@@ -103,4 +112,39 @@ func expandLink(link string, template *uri.Template, values func(string) []strin
 		return expanded
 	}
 	return link
+}
+
+var queryLiteral = strings.NewReplacer("&", "%26", "#", "%23", "+", "%2B")
+
+// withQuery sets query parameters on a link, each in place of any
+// that the link has under that name.
+func withQuery(link string, parameters []screen.Parameter, values func(string) []string) string {
+	if parameters == nil {
+		return link
+	}
+	link, _, _ = strings.Cut(link, "#")
+	path, query, _ := strings.Cut(link, "?")
+	pairs := strings.FieldsFunc(query, func(r rune) bool { return r == '&' })
+	for _, parameter := range parameters {
+		unset := slices.ContainsFunc(parameter.Value.Variables, func(v uri.Variable) bool { return isEmpty(values(v.Name)) })
+		value, err := parameter.Value.Expand(values)
+		if unset || err != nil {
+			continue
+		}
+		pairs = slices.DeleteFunc(pairs, func(pair string) bool {
+			name, _, _ := nextParameter(pair)
+			return name == parameter.Name
+		})
+		each := []string{value}
+		if _, exploded := parameter.Value.Sole(); exploded {
+			each = strings.Split(value, ",") // a value's own commas are escaped
+		}
+		for _, value := range each {
+			pairs = append(pairs, url.QueryEscape(parameter.Name)+"="+queryLiteral.Replace(value))
+		}
+	}
+	if len(pairs) == 0 {
+		return path
+	}
+	return path + "?" + strings.Join(pairs, "&")
 }

@@ -4,6 +4,7 @@ import (
 	"encoding/base64"
 	"encoding/binary"
 	"math/bits"
+	"slices"
 	"strings"
 	"time"
 	"unsafe"
@@ -12,7 +13,6 @@ import (
 
 	"github.com/portico-bff/portico/cache"
 	"github.com/portico-bff/portico/facade/coding"
-	"github.com/portico-bff/portico/facade/config"
 	"github.com/portico-bff/portico/facade/screen"
 	"github.com/portico-bff/portico/upstreams"
 )
@@ -73,8 +73,11 @@ func (p *Page) Return() {
 // as it does when a part changes during the build.
 func (p *Page) Overtaken() bool { return !p.Kept && !p.unshareable && !p.Stale && p.Partial == 0 }
 
-// note gives the page the rules of one of its parts.
+// note gives the page the rules of one of its parts. It does nothing to a nil page.
 func (p *Page) note(b *build, h *hole, s *slot) {
+	if p == nil {
+		return
+	}
 	if u := h.target.Upstream; u != nil {
 		if p.lender == nil {
 			p.parts = append(p.parts, h)
@@ -105,6 +108,13 @@ func (p *Page) note(b *build, h *hole, s *slot) {
 	}
 }
 
+// spoil keeps a page, which may be nil, out of the cache.
+func (p *Page) spoil() {
+	if p != nil {
+		p.Validity.Void()
+	}
+}
+
 // finish sets the body and works out the headers.
 func (p *Page) finish(plan *Plan, body []byte) {
 	p.Body = body
@@ -115,16 +125,9 @@ func (p *Page) finish(plan *Plan, body []byte) {
 	base64.RawURLEncoding.Encode(p.tag[:], sum[:])
 
 	e := plan.Endpoint
-	p.Vary = "Accept-Encoding"
-	if e.Live {
-		p.Vary = "Accept, Accept-Encoding"
-	}
-	authorization := e.Auth == config.AuthRequired || len(plan.claims) > 0
-	if p.private = p.private || authorization; authorization {
-		p.Vary += ", Authorization"
-	}
+	p.Vary, p.private = plan.varyHeader, p.private || plan.private
 	for varies := p.varies; varies != 0; varies &= varies - 1 {
-		if name := plan.composer.set.Forwarded()[bits.TrailingZeros64(varies)].Name; !authorization || name != "Authorization" {
+		if name := plan.composer.set.Forwarded()[bits.TrailingZeros64(varies)].Name; !slices.Contains(plan.vary, name) {
 			p.Vary += ", " + name
 		}
 	}

@@ -1,9 +1,12 @@
 package compose
 
 import (
+	"unsafe"
+
 	"github.com/tidwall/gjson"
 
 	"github.com/portico-bff/portico/cache"
+	"github.com/portico-bff/portico/internal/expr"
 	"github.com/portico-bff/portico/upstreams"
 )
 
@@ -12,7 +15,7 @@ import (
 func (b *build) projectionKey(h *hole) cache.Key {
 	// The top bit keeps these spaces apart from those of cache.NewSpace.
 	space := cache.Space(1<<63 | h.node.ID<<18 | uint64(h.view)<<16)
-	key := cache.Key{Space: space.Sub(h.target.Upstream.Index), Name: b.caller.Name(upstreams.Read{Target: h.target})}
+	key := cache.Key{Space: space.Sub(h.target.Upstream.Index), Name: b.caller.Name(h.read())}
 	if h.node.Find != nil {
 		key.Name = string(appendPart(nil, h.seeks())) + key.Name
 	}
@@ -47,21 +50,28 @@ func (b *build) project(h *hole, d *upstreams.Document, step *Step) *projection 
 	case same && old.sent == d.Sent:
 		return old
 	case same:
-		part.fragment = old.fragment
+		part.fragment, part.value = old.fragment, old.value
 	case !b.cut(&part.fragment, h, d, step):
 		return nil
 	}
+	size := projectionOverhead + len(part.etag) + part.size() + part.narrowing()
+	if part.value == nil && part.holes == nil && len(part.text) > 0 && h.node.IsLet() {
+		part.value = new(expr.Indexed(unsafe.String(&part.text[0], len(part.text))))
+	}
+	if part.value != nil {
+		size += part.value.Size()
+	}
 	if !b.explaining {
-		b.cache.Put(b.projectionKey(h), part, projectionOverhead+len(part.etag)+part.size()+part.narrowing())
+		b.cache.Put(b.projectionKey(h), part, size)
 	}
 	return part
 }
 
 func (b *build) cut(f *fragment, h *hole, d *upstreams.Document, step *Step) (ok bool) {
-	p := projector{plan: b.plan, source: h.target, content: &d.Content, explaining: b.explaining}
+	p := projector{plan: b.plan, source: h.read(), content: &d.Content, notes: b.notes}
 	switch {
 	case d.Location != "":
-		f.add(p.onward(h.node, h.view, d.Location).seeking(h.seeks()))
+		f.add(p.onward(h.node, h.view, d.Location, h.seeks()))
 	case d.Body != "":
 		buffer := buffers.Get().(*[]byte)
 		f.text, p.root = (*buffer)[:0], gjson.Parse(d.Body)

@@ -1,15 +1,14 @@
 package compose
 
 import (
-	"bytes"
 	"errors"
 	"slices"
 	"strings"
 
 	"github.com/tidwall/gjson"
-	"github.com/tidwall/pretty"
 
 	"github.com/portico-bff/portico/facade/screen"
+	"github.com/portico-bff/portico/internal/expr"
 	"github.com/portico-bff/portico/upstreams"
 )
 
@@ -20,7 +19,7 @@ var errSwollen = errors.New("the page is larger than its limit")
 // all users can share what it makes: whatever needs the request becomes a hole.
 type projector struct {
 	plan    *Plan
-	source  upstreams.Target
+	source  upstreams.Read
 	content *upstreams.Content
 	root    gjson.Result
 
@@ -28,12 +27,17 @@ type projector struct {
 	links int
 	// copied counts the bytes of values, which $root. and find can repeat for each element.
 	copied int
-	// unmatched collects the paths that matched nothing, if explaining.
-	unmatched  []string
-	explaining bool
+	// steps counts the work of its expressions.
+	steps int
+	// unmatched collects the paths that matched nothing, and notes the rest, if explaining.
+	unmatched []string
+	notes     *notes
 
-	fromRoot map[screen.Path]gjson.Result
-	indexes  map[*screen.Node]map[string][]gjson.Result
+	frames    []*frame
+	indexed   expr.Value
+	constants map[*screen.Program]expr.Value
+	fromRoot  map[screen.Path]gjson.Result
+	indexes   map[*screen.Node]map[string][]gjson.Result
 }
 
 func (p *projector) overflowed() bool { return p.links > p.plan.composer.limits.Fetches }
@@ -58,7 +62,7 @@ func (p *projector) get(n *screen.Node, current gjson.Result, path screen.Path) 
 		value = getValid(p.root, rest)
 		p.fromRoot[path] = value
 	}
-	if p.explaining && !value.Exists() {
+	if p.notes != nil && !value.Exists() {
 		if note := strings.Join(n.Location(), ".") + ": " + string(path); !slices.Contains(p.unmatched, note) {
 			p.unmatched = append(p.unmatched, note)
 		}
@@ -86,187 +90,191 @@ func getValid(current gjson.Result, path string) gjson.Result {
 func (p *projector) document(f *fragment, h *hole) {
 	n, v := h.node, h.view
 	switch {
-	case n.Batch() != nil:
-		p.show(f, n, p.root)
+	case n.Batch() != nil && v == item:
+		p.item(f, n, p.root)
 	case v == more && n.PagesLinks():
 		p.follow(f, n, p.root)
-	case v == item && (n.At == "" || n.Next == ""):
-		p.step(f, n, p.root, h.seeks(), 0, false, false)
 	default:
-		p.step(f, n, p.root, h.seeks(), n.Limit, n.Many && v == whole, n.Next != "")
+		p.step(f, n, p.root, h.seeks(), v)
 	}
 	if p.swollen() {
-		refusal := brokenHole(n, v, p.source.Upstream, errSwollen)
-		if v == more {
-			refusal = hole{kind: list, node: n, detail: &detail{inner: fragment{holes: []hole{refusal}}}}
-		}
-		f.text, f.holes = f.text[:0], []hole{refusal}
+		f.text, f.holes = f.text[:0], []hole{brokenHole(n, v, p.source.Upstream, errSwollen)}
 	}
 }
 
 // value writes a node whose current document is this one.
 func (p *projector) value(f *fragment, n *screen.Node, current gjson.Result) {
+	if n.When == nil && n.Kind != screen.Switch && !n.Checks() {
+		p.reach(f, n, current)
+		return
+	}
+	var own fragment
+	p.conditional(&own, n, current)
+	// Whether there is no value matters to a merge, and to a list that a case is in.
+	if h := own.sole(); h != nil && h.kind == nothing && !h.checked && !n.Merge && !n.IsCase {
+		own = fragment{text: []byte(absentText(n))}
+	}
+	if own.holes != nil {
+		h := own.asElement(n)
+		if h.node != n || h.checked {
+			h = hole{kind: inline, node: n, detail: &detail{inner: own}}
+		}
+		h.checked = n.Checks()
+		f.add(h)
+	} else if text, err := check(n, own.text, 0); err != nil {
+		f.add(failedHole(n, whole, err))
+	} else {
+		f.text = append(f.text, text...)
+	}
+}
+
+// absentText is what a node shows when it has no value.
+func absentText(n *screen.Node) string {
+	if n.Many {
+		return "[]"
+	}
+	return "null"
+}
+
+// reach goes to the node's value, by a fetch or a path, and shows it.
+func (p *projector) reach(f *fragment, n *screen.Node, current gjson.Result) {
 	switch {
-	case n.Kind == screen.ClientLink:
-		p.clientLinks(f, n, current)
-	case n.Kind == screen.PageLink:
-		p.pageLink(f, n, current)
 	case n.Follows():
 		p.follow(f, n, current)
 	case n.Fetch != nil:
 		f.add(p.request(p.address(n, current), whole))
 	case n.At != "":
-		p.step(f, n, current, sought(n, p.vars(n, current)), n.Limit, n.Many, n.Next != "")
+		p.step(f, n, current, sought(n, p.vars(n, current)), whole)
+	case n.Lets == nil:
+		p.present(f, n, current)
 	default:
-		p.object(f, n, current)
+		p.scope(f, n, current, false, func(f *fragment) { p.present(f, n, current) })
 	}
 }
 
 // step applies at and find, and shows what is there or each element of it.
-func (p *projector) step(f *fragment, n *screen.Node, current gjson.Result, sought string, limit int, many, paged bool) {
+func (p *projector) step(f *fragment, n *screen.Node, current gjson.Result, sought string, v view) {
 	value := current
-	if n.At != "" {
+	if n.At != "" && n.Batch() == nil {
 		value = p.get(n, current, n.At)
 	}
-	show := func(f *fragment, value gjson.Result) {
-		iterate := value.IsArray() && (n.At != "" && n.Kind != screen.Whole || limit > 0)
-		if !iterate && !many && !paged {
-			p.show(f, n, value)
-			return
-		}
-		var next *hole
-		if paged {
-			next = p.nextPage(n, current)
-		}
-		p.list(f, n, value, limit, next, func(element *fragment, value gjson.Result) {
-			if n.Element != nil && value.Type != gjson.Null {
-				// The element is nothing but this fetch, so it goes when an optional one does.
-				p.value(element, n.Element, value)
-			} else {
-				p.show(element, n, value)
-			}
-		})
-	}
 	if n.Find != nil {
-		p.find(f, n, value, sought, show)
+		p.find(f, n, value, sought, func(f *fragment, found gjson.Result) { p.showEach(f, n, current, found, v) })
 	} else {
-		show(f, value)
+		p.showEach(f, n, current, value, v)
 	}
 }
 
-// list writes an array. A value that is no array counts as one element, and null as none.
-func (p *projector) list(f *fragment, n *screen.Node, array gjson.Result, limit int, next *hole, write func(*fragment, gjson.Result)) {
-	var elements []hole
-	add := func(_, value gjson.Result) bool {
-		var element fragment
-		write(&element, value)
-		elements = append(elements, element.asElement(n))
-		return len(elements) != limit && !p.overflowed() && !p.swollen()
+// showEach shows a value in the document at current, or each of its elements.
+func (p *projector) showEach(f *fragment, n *screen.Node, current, value gjson.Result, v view) {
+	limit, paged := n.Limit, n.Paged()
+	if v == item && (n.At == "" || !paged) {
+		// The limit and the paging are those of the array of links.
+		limit, paged = 0, false
 	}
-	if array.IsArray() {
-		array.ForEach(add)
-	} else if array.Type != gjson.Null {
-		add(array, array)
+	ordered := n.Order != nil && v != item
+	iterate := value.IsArray() && (n.At != "" && n.Kind != screen.Whole || limit > 0) || paged || n.Many && v != item
+	var next *hole
+	if paged {
+		next = p.nextPage(n, current)
 	}
-
-	known := n.Next == "" && !slices.ContainsFunc(elements, func(h hole) bool { return h.kind != inline || h.inner.holes != nil })
-	if !known {
-		f.add(hole{kind: list, node: n, target: p.source, detail: &detail{inner: fragment{holes: slices.Clone(elements)}, next: next}})
-		return
-	}
-	f.write("[")
-	for i := range elements {
-		if i > 0 {
-			f.write(",")
-		}
-		f.text = append(f.text, elements[i].inner.text...)
-	}
-	f.write("]")
-}
-
-// show writes the node's fields of a value, or else the whole value.
-func (p *projector) show(f *fragment, n *screen.Node, value gjson.Result) {
 	switch {
-	case value.Type == gjson.Null:
-		f.write("null")
+	case ordered:
+		p.orderedList(f, n, value, next, v)
+	case !iterate:
+		p.item(f, n, value)
+	case n.OrderedBy != nil:
+		f.add(failedHole(n, v, errNestedOrder))
+	default:
+		p.list(f, n, elementsOf(value), limit, next, v == more, func(element *fragment, value gjson.Result) { p.element(element, n, value, false) })
+	}
+}
+
+// item shows a value that is no element of an array in this document.
+func (p *projector) item(f *fragment, n *screen.Node, value gjson.Result) {
+	p.show(f, n, value, n.OrderedBy != nil, false)
+}
+
+// element shows an element of an array in this document.
+func (p *projector) element(f *fragment, n *screen.Node, value gjson.Result, ordered bool) {
+	p.show(f, n, value, ordered, n.Element != nil)
+}
+
+// show writes what the node shows of a value, or null for null. If bare, that is
+// nothing but the fetch of its Element, so it goes when an optional one does.
+func (p *projector) show(f *fragment, n *screen.Node, value gjson.Result, ordered, bare bool) {
+	write := func(f *fragment) {
+		switch {
+		case value.Type == gjson.Null && n.Kind != screen.Switch:
+			f.write("null")
+		case bare:
+			p.value(f, n.Element, value)
+		default:
+			p.present(f, n, value)
+		}
+	}
+	if !ordered && (n.Lets == nil || value.Type == gjson.Null) {
+		write(f)
+	} else {
+		p.scope(f, n, value, ordered, write)
+	}
+}
+
+// present writes a node's content, by its kind.
+func (p *projector) present(f *fragment, n *screen.Node, value gjson.Result) {
+	switch {
 	case n.Kind == screen.Object:
 		p.object(f, n, value)
-	case n.Merge && value.IsObject() && n.Pick == nil:
+	case n.Kind == screen.Computed:
+		p.computed(f, n, value)
+	case n.Kind == screen.Switch:
+		p.branch(f, n, value)
+	case n.Kind == screen.ClientLink:
+		p.clientLinks(f, n, value)
+	case n.Kind == screen.PageLink:
+		p.pageLink(f, n, value)
+	case n.Kind == screen.PageURL:
+		f.add(deferredHole(n, whole, pageURL(p.captureAll(n, n.Parameters, value))))
+	case n.Tag != nil || n.Merge && value.IsObject() && n.Pick == nil:
 		p.copyUnclaimed(f, n, value)
 	default:
 		p.copyValue(f, value, n.Pick)
 	}
 }
 
+// branch shows the case that a switch picks.
+func (p *projector) branch(f *fragment, n *screen.Node, value gjson.Result) {
+	picked, name := n.Else, p.get(n, value, n.Switch)
+	if i := slices.IndexFunc(n.Cases, func(c *screen.Node) bool { return name.Type != gjson.Null && c.Name == upstreams.Text(name) }); i >= 0 {
+		picked = n.Cases[i]
+	}
+	if picked == nil || value.Type == gjson.Null {
+		f.add(hole{kind: nothing, node: n})
+	} else {
+		p.value(f, picked, value)
+	}
+}
+
 func (p *projector) object(f *fragment, n *screen.Node, current gjson.Result) {
-	f.write("{")
+	f.text = append(append(f.text, '{'), n.Tag...)
 	for i, field := range n.Fields {
 		if field.Merge {
 			var inner fragment
 			p.value(&inner, field, current)
 			h := inner.asElement(field)
+			if h.node != field {
+				h = hole{kind: inline, node: field, detail: &detail{inner: inner}}
+			}
 			h.merged = true
 			f.add(h)
 			continue
 		}
-		if i > 0 {
+		if i > 0 || n.Tag != nil {
 			f.write(",")
 		}
 		f.text = append(f.text, field.Label...)
+		p.copied += len(field.Label)
 		p.value(f, field, current)
 	}
-	f.write("}")
-}
-
-func (p *projector) copyValue(f *fragment, value gjson.Result, pick screen.Selection) {
-	start := len(f.text)
-	f.text = appendPicked(f.text, value, pick, start+p.room())
-	p.copied += len(f.text) - start
-}
-
-// appendPicked copies bytes, so numbers keep their digits. Only white space goes,
-// and the members that pick leaves out. It gives up once out is longer than limit.
-func appendPicked(out []byte, value gjson.Result, pick screen.Selection, limit int) []byte {
-	start := len(out)
-	switch {
-	case !value.Exists():
-		return append(out, "null"...)
-	case value.Type != gjson.JSON:
-		return append(out, value.Raw...)
-	case pick == nil:
-		out = append(out, value.Raw...)
-		return out[:start+len(pretty.UglyInPlace(out[start:]))]
-	case value.IsArray():
-		out = append(out, '[')
-		value.ForEach(func(_, element gjson.Result) bool {
-			out = append(appendPicked(out, element, pick, limit), ',')
-			return len(out) <= limit
-		})
-		return append(bytes.TrimSuffix(out, []byte(",")), ']')
-	}
-	for _, choice := range pick {
-		out = appendPicked(append(append(out, ','), choice.Label...), value.Get(gjson.Escape(choice.Name)), choice.Below, limit)
-	}
-	out[start] = '{'
-	return append(out, '}')
-}
-
-// copyUnclaimed copies an object that is to be merged, without the names that
-// the config gives to the object around it.
-func (p *projector) copyUnclaimed(f *fragment, n *screen.Node, object gjson.Result) {
-	outer := n.Parent
-	for outer.Merge {
-		outer = outer.Parent
-	}
-	claimed, separator := outer.MemberNames(), ""
-	f.write("{")
-	object.ForEach(func(name, value gjson.Result) bool {
-		if !slices.Contains(claimed, name.Str) {
-			f.write(separator + name.Raw + ":")
-			p.copyValue(f, value, nil)
-			separator = ","
-		}
-		return true
-	})
 	f.write("}")
 }

@@ -1,8 +1,11 @@
 package compose
 
 import (
+	"cmp"
+
 	"github.com/portico-bff/portico/cache"
 	"github.com/portico-bff/portico/facade/screen"
+	"github.com/portico-bff/portico/internal/expr"
 	"github.com/portico-bff/portico/upstreams"
 )
 
@@ -23,6 +26,8 @@ type projection struct {
 	sent    cache.Instant
 	// etag is the upstream's tag, kept only for the document that an endpoint gets.
 	etag string
+	// value is the text, for lets to read, if the node is a let and the text has no holes.
+	value *expr.Value
 }
 
 // fragment is JSON text with holes in it.
@@ -60,6 +65,10 @@ const (
 	broken
 	// deferred reads the request, so each page works out the hole that stands in for it.
 	deferred
+	// computed is an expression that reads the request or a let.
+	computed
+	// scoped is a fragment with the lets that it may read, and what its list orders it by.
+	scoped
 )
 
 // hole is a value that is known only when a page is built.
@@ -70,29 +79,39 @@ type hole struct {
 	view   view
 	// merged holes are spliced into the object around them.
 	merged bool
-	node   *screen.Node
-	target upstreams.Target
+	// checked is set if the hole is its node's whole value, and [screen.Node.Checks] it.
+	checked bool
+	node    *screen.Node
+	target  upstreams.Target
 	*detail
 }
 
 // detail is what only the rarer kinds of hole need.
 type detail struct {
-	// inner is an inline hole's fragment; a list's elements are its holes.
+	// formula is a computed hole's.
+	formula residue
+	// inner is the fragment of an inline or a scoped hole; a list's elements are its holes.
 	inner fragment
 	// next is a list's next page, found in the document at target.
-	next    *hole
+	next *hole
+	// ordered is set on a list that each page must filter and sort.
+	ordered bool
 	failure *upstreams.Failure
-	element element
-	// sought is what find looks for in the fetched document.
-	sought string
+	element *element
+	// body and watch complete the read of target, and sought is what find looks for in the answer.
+	body, sought string
+	watch        upstreams.Subjects
 	// later is what a deferred hole kept of its document.
 	later deferral
+	names *names
 }
 
-// deferral is the part of a node's work that needs the request.
+// deferral is the part of a node's work that needs the request, or a let.
 type deferral interface {
+	// lets returns those that must be known first.
+	lets(n *screen.Node) []*screen.Let
 	// resolve returns the hole that stands in for h in one page.
-	resolve(b *build, h *hole) hole
+	resolve(b *build, h *hole, at *place) hole
 	size() int
 }
 
@@ -116,7 +135,7 @@ const (
 	smallDocument      = 16 << 10
 	projectionOverhead = 128
 	holeSize           = 64
-	detailSize         = 128
+	detailSize         = 208
 )
 
 func (f *fragment) size() int {
@@ -138,7 +157,10 @@ func (f *fragment) narrowing() (size int) {
 func (h *hole) size() int {
 	size := len(h.target.Path) + len(h.target.Owner)
 	if h.detail != nil {
-		size += detailSize + h.inner.size() + len(h.sought) + len(h.element.id) + 3*len(h.element.group)
+		size += detailSize + h.inner.size() + h.formula.size() + h.names.size() + len(h.sought) + len(h.body) + len(h.watch)
+		if h.element != nil {
+			size += 48 + len(h.element.id) + 3*len(h.element.group)
+		}
 		if h.later != nil {
 			size += h.later.size()
 		}
@@ -159,18 +181,34 @@ func (f *fragment) write(text string) { f.text = append(f.text, text...) }
 
 // asElement turns a fragment that is one value into an element of a list.
 func (f *fragment) asElement(n *screen.Node) hole {
-	if len(f.text) == 0 && len(f.holes) == 1 {
-		return f.holes[0]
+	if h := f.sole(); h != nil {
+		return *h
 	}
 	return hole{kind: inline, node: n, detail: &detail{inner: *f}}
 }
 
-// seeking passes to a fetch what find read from the document that asks for it.
-func (h hole) seeking(sought string) hole {
-	if sought != "" && h.kind == fetched {
-		h.detail = &detail{sought: sought}
+// sole returns the hole that is all of f, or nil.
+func (f *fragment) sole() *hole {
+	if len(f.text) == 0 && len(f.holes) == 1 {
+		return &f.holes[0]
+	}
+	return nil
+}
+
+// fetchedHole returns the hole for a read. sought is what find read from the document that asks for it.
+func fetchedHole(n *screen.Node, v view, read upstreams.Read, sought string) hole {
+	h := hole{kind: fetched, node: n, view: v, target: read.Target}
+	if sought != "" || read.Body != "" || read.Watch != "" {
+		h.detail = &detail{sought: sought, body: read.Body, watch: read.Watch}
 	}
 	return h
+}
+
+func (h *hole) read() upstreams.Read {
+	if h.detail == nil {
+		return upstreams.Read{Target: h.target}
+	}
+	return upstreams.Read{Target: h.target, Body: h.body, Watch: h.watch}
 }
 
 func (h *hole) seeks() string {
@@ -178,4 +216,29 @@ func (h *hole) seeks() string {
 		return ""
 	}
 	return h.sought
+}
+
+// brokenHole returns a hole that fails. blamed is nil if no upstream has a part in it.
+func brokenHole(n *screen.Node, v view, blamed *upstreams.Upstream, err error) hole {
+	return hole{kind: broken, node: n, view: v, detail: &detail{failure: unusable(blamed, err)}}
+}
+
+func unusable(blamed *upstreams.Upstream, err error) *upstreams.Failure {
+	failure := &upstreams.Failure{Kind: upstreams.Unusable, Detail: err.Error(), Cause: err}
+	if blamed != nil {
+		failure.Upstream = blamed.Name
+	}
+	return failure
+}
+
+// firstFailure returns that of the first broken hole in f, or nil.
+func (f *fragment) firstFailure() *upstreams.Failure {
+	for i := range f.holes {
+		if h := &f.holes[i]; h.detail != nil {
+			if failure := cmp.Or(h.failure, h.inner.firstFailure()); failure != nil {
+				return failure
+			}
+		}
+	}
+	return nil
 }

@@ -43,7 +43,7 @@ type (
 // object is a decoded JSON object.
 type object = map[string]any
 
-// reference composes a page as docs/configuration.md describes it: one fetch at
+// reference composes a page as docs/screens.md describes it: one fetch at
 // a time, on decoded JSON, with nothing kept.
 type reference struct {
 	world  map[string]any

@@ -26,8 +26,13 @@ type PartError struct {
 // renderer splices filled slots into a page, and gathers their rules.
 type renderer struct {
 	*build
-	page *Page
-	out  []byte
+	// page is nil if only the text is wanted, as for the value of a let.
+	page  *Page
+	out   []byte
+	scope *scope
+	// texts are the elements of ordered lists that are waiting for their turn, and aside counts their bytes.
+	texts map[*candidate][]byte
+	aside int
 	// indexes are the positions in the lists being written, outermost first.
 	indexes []listIndex
 	errors  []PartError
@@ -75,7 +80,7 @@ func (b *build) render(top *slot, lend bool) (*Page, *problem.Error) {
 	return page, nil
 }
 
-func (r *renderer) full() bool { return len(r.out) > int(r.limits.Page) }
+func (r *renderer) full() bool { return len(r.out)+r.aside > int(r.limits.Page) }
 
 // members appends text inside an object, without a leading comma if it is the first there.
 func (r *renderer) members(text []byte) {
@@ -96,21 +101,46 @@ func (r *renderer) fragment(f *fragment, s *slot) *failed {
 		written = h.offset
 
 		start := len(r.out)
-		present, err := r.value(h, &s.kids[i])
+		presence, err := r.value(h, &s.kids[i])
 		switch {
 		case err != nil:
 			return err
 		case h.merged:
-			r.splice(h.node, start, present)
-		case present:
-		case h.node.Many && h.view == whole:
-			r.out = append(r.out, "[]"...)
-		default:
+			r.splice(h.node, start, presence == present)
+		case presence != present:
 			r.out = append(r.out, "null"...)
 		}
 	}
 	r.members(f.text[written:])
 	return nil
+}
+
+// presence is whether a hole had a value.
+type presence uint8
+
+const (
+	present presence = iota
+	// absent shows as null.
+	absent
+	// dropped is absent, and also leaves its list.
+	dropped
+	// passedOver is an element that where or limit has left out.
+	passedOver
+)
+
+func missing(n *screen.Node) presence {
+	if n.Leaves() {
+		return dropped
+	}
+	return absent
+}
+
+// whole writes a fragment that is one value. If that is one hole, it can be missing.
+func (r *renderer) whole(f *fragment, s *slot) (presence, *failed) {
+	if h := f.sole(); h != nil {
+		return r.value(h, &s.kids[0])
+	}
+	return present, r.fragment(f, s)
 }
 
 // splice turns the object written since start into members of the one around it.
@@ -128,7 +158,7 @@ func (r *renderer) splice(n *screen.Node, start int, present bool) {
 	}
 }
 
-// appendNulls appends the names that a merged node gives, each with null, and a comma before each.
+// appendNulls appends the names that a merged node gives, each with null or its default, and a comma before each.
 func appendNulls(out []byte, n *screen.Node) []byte {
 	for _, choice := range n.Pick {
 		out = append(append(append(out, ','), choice.Label...), "null"...)
@@ -137,85 +167,116 @@ func appendNulls(out []byte, n *screen.Node) []byte {
 		if field.Merge {
 			out = appendNulls(out, field)
 		} else {
-			out = append(append(append(out, ','), field.Label...), "null"...)
+			out = append(append(append(out, ','), field.Label...), cmp.Or(string(field.Default), "null")...)
 		}
 	}
 	return out
 }
 
-// value writes a hole, or nothing if it is absent. An optional node absorbs the
+// value writes a hole, or nothing if it is missing. An optional node absorbs the
 // failures of its own fetch and of the required ones below it.
-func (r *renderer) value(h *hole, s *slot) (present bool, err *failed) {
-	switch h = s.filling(h); h.kind {
-	case nothing:
-		return false, nil
-	case inline:
-		return true, r.fragment(&h.inner, s)
-	case list:
-		r.out = append(r.out, '[')
-		r.indexes = append(r.indexes, listIndex{node: h.node})
-		err = r.elements(h, s)
-		r.indexes = r.indexes[:len(r.indexes)-1]
-		r.out = append(r.out, ']')
-		return true, err
+func (r *renderer) value(h *hole, s *slot) (presence presence, err *failed) {
+	n, start, listed := h.node, len(r.out), len(r.errors)
+	presence, err = r.content(h, s)
+	if presence == passedOver && err == nil {
+		return presence, nil
 	}
-	start, listed := len(r.out), len(r.errors)
-	present, err = r.document(h, s)
-	if err == nil || !h.node.Optional || r.fatal(err.hole, err.failure) {
-		return present, err
+	if presence != present && n.Many && h.view == whole && h.kind != scoped && err == nil {
+		presence, r.out = present, append(r.out, "[]"...)
+	}
+	if h.checked && err == nil {
+		var mismatch error
+		if r.out, mismatch = check(n, r.out, start); mismatch != nil {
+			_, err = r.fail(h, fieldFailure(n, mismatch))
+		} else if len(r.out) > start {
+			presence = present
+		}
+	}
+	if err == nil || !n.Optional || !h.checked && h.kind != fetched && h.kind != batched && h.kind != broken || r.fatal(err.hole, err.failure) {
+		return presence, err
 	}
 	r.out, r.errors = r.out[:start], r.errors[:listed]
-	r.errors = append(r.errors, PartError{r.pointer(h.node), err.failure.Upstream, cmp.Or(err.failure.Status, err.failure.Gateway())})
-	return false, nil
+	r.errors = append(r.errors, PartError{r.pointer(n), err.failure.Upstream, cmp.Or(err.failure.Status, err.failure.Gateway())})
+	switch {
+	case h.checked && n.Default != nil:
+		r.out = append(r.out, n.Default...)
+	case n.Many && h.view == whole:
+		r.out = append(r.out, "[]"...)
+	default:
+		return dropped, nil
+	}
+	return present, nil
 }
 
-func (r *renderer) document(h *hole, s *slot) (present bool, err *failed) {
+func (r *renderer) content(h *hole, s *slot) (presence, *failed) {
+	switch h.kind {
+	case nothing:
+		return missing(h.node), nil
+	case computed:
+		value := r.evaluate(h.node, h.formula, r.scope, nil)
+		if err := value.Err(); err != nil {
+			return r.fail(h, fieldFailure(h.node, err))
+		}
+		r.out = appendValue(r.out, value, h.node.Pick, int(r.limits.Page))
+		return present, nil
+	case deferred:
+		return r.value(s.resolved, &s.kids[0])
+	case inline:
+		return r.whole(&h.inner, s)
+	case scoped:
+		return r.scoped(h, s)
+	case list:
+		return present, r.list(h, s)
+	}
+	return r.document(h, s)
+}
+
+// fail reports the failure of an expression, which keeps the page out of the cache as that of a fetch does.
+func (r *renderer) fail(h *hole, failure *upstreams.Failure) (presence, *failed) {
+	r.page.spoil()
+	if r.notes != nil {
+		r.notes.add(failure.ForOperator())
+	}
+	return absent, &failed{h, failure}
+}
+
+func (r *renderer) scoped(h *hole, s *slot) (presence presence, err *failed) {
+	outer := r.scope
+	r.scope = s.scope
+	switch err = r.lets(s.scope); {
+	case err != nil:
+	case s.failure != nil:
+		presence, err = r.fail(h, s.failure)
+	case h.names.ordered && !s.chosen:
+		presence = passedOver
+	default:
+		presence, err = r.whole(&h.inner, s)
+	}
+	r.scope = outer
+	return presence, err
+}
+
+func (r *renderer) document(h *hole, s *slot) (presence, *failed) {
 	r.page.note(r.build, h, s)
 	switch part := s.part; {
 	case s.failure != nil:
-		return false, &failed{h, s.failure}
-	case part.redirect:
-		return r.document(&part.holes[0], &s.kids[0])
+		return absent, &failed{h, s.failure}
 	case len(part.text) == 0 && len(part.holes) == 0:
-		return false, nil
+		return missing(h.node), nil
+	case part.redirect || h.view == more && part.holes[0].kind == broken:
+		return r.document(&part.holes[0], &s.kids[0])
 	case h.view == more:
 		// If this page fails, its elements go, and the error points at the first of them.
 		depth := len(r.indexes) - 1
 		first := r.indexes[depth].index
-		if err = r.elements(&part.holes[0], &s.kids[0]); err != nil {
+		err := r.elements(&part.holes[0], &s.kids[0])
+		if err != nil {
 			r.indexes[depth].index = first
 		}
-		return true, err
+		return present, err
 	default:
-		return true, r.fragment(&part.fragment, s)
+		return r.whole(&part.fragment, s)
 	}
-}
-
-// elements writes a list's elements, and those of its later pages.
-func (r *renderer) elements(h *hole, s *slot) *failed {
-	elements, depth := h.inner.holes, len(r.indexes)-1
-	for i := range s.kids {
-		if i == len(elements) {
-			_, err := r.value(h.next, &s.kids[i])
-			return err
-		}
-		start := len(r.out)
-		if r.indexes[depth].index > 0 {
-			r.out = append(r.out, ',')
-		}
-		present, err := r.value(&elements[i], &s.kids[i])
-		switch {
-		case err != nil:
-			return err
-		case !present && elements[i].node.Optional:
-			r.out = r.out[:start]
-			continue
-		case !present:
-			r.out = append(r.out, "null"...)
-		}
-		r.indexes[depth].index++
-	}
-	return nil
 }
 
 var pointerEscapes = strings.NewReplacer("~", "~0", "/", "~1")

@@ -14,6 +14,7 @@ const (
 // scratch is the memory that one build works in. With the cache filling the
 // heap, garbage is what a build would spend most on.
 type scratch struct {
+	walk  walk
 	queue [scratchSlots]visit
 	slots [scratchSlots]slot
 	// used counts the slots that need clearing.
@@ -26,7 +27,7 @@ var scratches = sync.Pool{New: func() any { return new(scratch) }}
 
 func (s *scratch) release() {
 	clear(s.slots[:s.used])
-	s.used, s.page = 0, Page{}
+	s.walk, s.used, s.page = walk{}, 0, Page{}
 	if cap(s.out) <= maxPooledBuffer {
 		scratches.Put(s)
 	}

@@ -24,14 +24,8 @@ type fetch struct {
 }
 
 type fetchKey struct {
-	target upstreams.Target
-	batch  *upstreams.Batch
-}
-
-// want is a batch element that the cache could not supply.
-type want struct {
-	hole *hole
-	slot *slot
+	read  upstreams.Read
+	batch *upstreams.Batch
 }
 
 type batchKey struct {
@@ -64,6 +58,7 @@ func (b *build) startWaiting() error {
 	b.group, b.ctx = errgroup.WithContext(ctx)
 	b.fetches = map[fetchKey]*fetch{}
 	b.checkOldParts()
+	b.fetchAhead()
 	return nil
 }
 
@@ -76,33 +71,45 @@ func (b *build) checkOldParts() {
 	}
 	for _, h := range b.outdated.parts {
 		if h.kind == fetched && !b.caller.Personal(h.target) && b.keptProjection(h) == nil {
-			b.begin(h.target)
+			b.begin(h.read())
 		}
 	}
 }
 
-func (b *build) begin(target upstreams.Target) *fetch {
+// fetchAhead starts the lets that need only the request, so that they do not wait for the document that lists them.
+func (b *build) fetchAhead() {
+	for _, h := range b.outline.ahead {
+		if h.kind == deferred {
+			h = h.later.resolve(b, &h, &place{})
+		}
+		if h.kind == fetched && b.keptProjection(&h) == nil {
+			b.begin(h.read())
+		}
+	}
+}
+
+func (b *build) begin(read upstreams.Read) *fetch {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	f := b.fetches[fetchKey{target: target}]
+	f := b.fetches[fetchKey{read: read}]
 	if f == nil {
-		f = &fetch{pending: b.set.Fetch(b.ctx, b.caller, upstreams.Read{Target: target}, b.request.Now)}
-		b.fetches[fetchKey{target: target}] = f
+		f = &fetch{pending: b.set.Fetch(b.ctx, b.caller, read, b.request.Now)}
+		b.fetches[fetchKey{read: read}] = f
 	}
 	return f
 }
 
 // await goes on from f: here if it is ready, and else on a goroutine of its own,
 // so that no level waits for the one above it to be complete.
-func (w *walk) await(h *hole, s *slot, t *trail, f *fetch) error {
+func (w *walk) await(h *hole, s *slot, at place, f *fetch) error {
 	if result, ready := f.pending.Ready(h.node.Shielded()); ready {
-		return w.arrive(h, s, t, result)
+		return w.arrive(h, s, at, result)
 	}
 	b := w.build
 	b.group.Go(func() error {
 		f.once.Do(func() { f.result = f.pending.Wait(b.ctx) })
 		w := walk{build: b}
-		if err := w.arrive(h, s, t, f.result); err != nil {
+		if err := w.arrive(h, s, at, f.result); err != nil {
 			return err
 		}
 		return w.flush(true)
@@ -120,14 +127,14 @@ func (w *walk) flush(arrived bool) error {
 		if err := w.startWaiting(); err != nil {
 			return err
 		}
-		groups := map[batchKey][]want{}
+		groups := map[batchKey][]visit{}
 		for _, wanted := range w.wants {
 			key := batchKey{wanted.hole.node, wanted.hole.element.group}
 			groups[key] = append(groups[key], wanted)
 		}
 		w.wants = nil
 		for key, wants := range groups {
-			if arrived && key.node.Parent.Within(func(n *screen.Node) bool { return n.Follows() }) {
+			if arrived && key.node.Parent.Within(func(n *screen.Node) bool { return n.Follows() || n.Fetch != nil && n.Vars != nil }) {
 				w.lookUpSoon(key, wants)
 			} else if err := w.lookUp(wants); err != nil {
 				return err
@@ -136,11 +143,11 @@ func (w *walk) flush(arrived bool) error {
 	}
 }
 
-func (b *build) lookUpSoon(key batchKey, wants []want) {
+func (b *build) lookUpSoon(key batchKey, wants []visit) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if b.gathering == nil {
-		b.gathering = map[batchKey][]want{}
+		b.gathering = map[batchKey][]visit{}
 	}
 	first := b.gathering[key] == nil
 	if b.gathering[key] = append(b.gathering[key], wants...); !first {
@@ -161,16 +168,16 @@ func (b *build) lookUpSoon(key batchKey, wants []want) {
 	})
 }
 
-func (w *walk) lookUp(wants []want) error {
+func (w *walk) lookUp(wants []visit) error {
 	for i, f := range w.beginBatch(wants) {
-		if err := w.await(wants[i].hole, wants[i].slot, nil, f); err != nil {
+		if err := w.await(wants[i].hole, wants[i].slot, wants[i].at, f); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (b *build) beginBatch(wants []want) []*fetch {
+func (b *build) beginBatch(wants []visit) []*fetch {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	batch := b.batches[wants[0].hole.node.Batch()]
@@ -178,7 +185,7 @@ func (b *build) beginBatch(wants []want) []*fetch {
 	var fresh []*fetch
 	var elements []upstreams.Element
 	for i, wanted := range wants {
-		key := fetchKey{wanted.hole.target, batch}
+		key := fetchKey{wanted.hole.read(), batch}
 		if b.fetches[key] == nil {
 			b.fetches[key] = &fetch{}
 			fresh = append(fresh, b.fetches[key])

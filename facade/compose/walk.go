@@ -1,10 +1,11 @@
 package compose
 
 import (
-	"cmp"
+	"errors"
 	"runtime"
 
 	"github.com/portico-bff/portico/cache"
+	"github.com/portico-bff/portico/facade/screen"
 	"github.com/portico-bff/portico/upstreams"
 )
 
@@ -14,18 +15,33 @@ type slot struct {
 	kids    []slot
 	failure *upstreams.Failure
 	stale   bool
-	// resolved stands in for a deferred hole.
+	// chosen is set on an element that an ordered list has kept.
+	chosen bool
+	// resolved stands in for a deferred hole, and fills the only kid.
 	resolved *hole
+	// scope is that of a scoped hole, ranking that of an ordered list, and candidate that of its element.
+	scope     *scope
+	ranking   *ranking
+	candidate *candidate
 	// step is set only when explaining.
 	step *Step
 }
 
-// filling returns the hole that s fills: h, or the one that stands in for it.
-func (s *slot) filling(h *hole) *hole { return cmp.Or(s.resolved, h) }
+// place is what a hole inherits from those that led to it.
+type place struct {
+	scope *scope
+	// join is what waits for the hole, if anything does before the page is rendered.
+	join *join
+	// These last only as far as the list or the element that they are for.
+	trail     *trail
+	reading   *locator
+	ranking   *ranking
+	candidate *candidate
+}
 
 // trail is the documents that led to a redirect's target or to a later page.
 type trail struct {
-	from      upstreams.Target
+	from      upstreams.Read
 	earlier   *trail
 	redirects int
 	// taken counts the list's elements on earlier pages.
@@ -36,15 +52,15 @@ type trail struct {
 type walk struct {
 	*build
 	queue []visit
-	wants []want
+	wants []visit
 	// spare is memory for slots. Only the calling goroutine's walk has any.
 	spare []slot
 }
 
 type visit struct {
-	hole  *hole
-	slot  *slot
-	trail *trail
+	hole *hole
+	slot *slot
+	at   place
 }
 
 func (w *walk) slots(n int) []slot {
@@ -56,33 +72,49 @@ func (w *walk) slots(n int) []slot {
 	return taken
 }
 
-func (w *walk) fragment(f *fragment, s *slot, t *trail) error {
+func (w *walk) fragment(f *fragment, s *slot, at place) error {
 	if len(f.holes) == 0 {
 		return nil
 	}
+	if len(f.text) > 0 {
+		at = place{scope: at.scope, join: at.join}
+	}
 	s.kids = w.slots(len(f.holes))
 	for i := range f.holes {
-		if err := w.hole(&f.holes[i], &s.kids[i], t); err != nil {
+		if err := w.hole(&f.holes[i], &s.kids[i], at); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (w *walk) hole(h *hole, s *slot, t *trail) error {
+func (w *walk) hole(h *hole, s *slot, at place) error {
 	switch h.kind {
 	case fetched, batched:
-		return w.document(h, s, t)
-	case list:
-		return w.list(h, s, t)
-	case inline:
-		return w.fragment(&h.inner, s, nil)
-	case deferred:
-		s.resolved = new(h.later.resolve(w.build, h))
-		if err := w.refusal(s.resolved); err != nil {
-			return err
+		return w.document(h, s, at)
+	case computed:
+		if at.join == nil {
+			return w.start(h.formula.Lets, at.scope) // it is worked out as the page is rendered
 		}
-		return w.hole(s.resolved, s, t)
+		return w.knowing(h.formula.Lets, at, func(*walk) error { return nil })
+	case list:
+		if h.ordered && at.ranking == nil {
+			return w.orderedList(h, s, at)
+		}
+		return w.list(h, s, at)
+	case inline:
+		return w.fragment(&h.inner, s, at)
+	case scoped:
+		s.scope = newScope(h, at.scope)
+		if at.scope = s.scope; h.names.ordered {
+			return w.judge(h, s, at)
+		}
+		return w.scopedFragment(h, s, at)
+	case deferred:
+		if lets := h.later.lets(h.node); lets != nil {
+			return w.resolveKnowing(lets, h, s, at)
+		}
+		return w.resolve(h, s, at)
 	case broken:
 		return w.fail(h, s, h.failure)
 	default:
@@ -90,36 +122,25 @@ func (w *walk) hole(h *hole, s *slot, t *trail) error {
 	}
 }
 
-// list gives s a slot for each element that it takes, and one more for the next page.
-func (w *walk) list(h *hole, s *slot, t *trail) error {
-	elements, taken, limit := h.inner.holes, 0, h.node.Limit
-	if t != nil {
-		taken = t.taken
+func (w *walk) scopedFragment(h *hole, s *slot, at place) error {
+	if err := w.start(h.node.Eager, at.scope); err != nil {
+		return err
 	}
-	if h.node.Next != "" && limit > 0 {
-		elements = elements[:min(len(elements), limit-taken)]
-	}
-	taken += len(elements)
-	goesOn := h.next != nil && (limit == 0 || taken < limit)
+	return w.fragment(&h.inner, s, at)
+}
 
-	s.kids = w.slots(len(elements) + 1)[:len(elements)]
-	for i := range elements {
-		if err := w.hole(&elements[i], &s.kids[i], nil); err != nil {
+func (w *walk) resolveKnowing(lets []*screen.Let, h *hole, s *slot, at place) error {
+	return w.knowing(lets, at, func(w *walk) error { return w.resolve(h, s, at) })
+}
+
+func (w *walk) resolve(h *hole, s *slot, at place) error {
+	s.resolved, s.kids = new(h.later.resolve(w.build, h, &at)), w.slots(1)
+	if _, fetch := h.later.(*address); fetch {
+		if err := w.refusal(s.resolved); err != nil {
 			return err
 		}
 	}
-	if !goesOn {
-		return nil
-	}
-	s.kids = s.kids[:len(elements)+1]
-	next := &s.kids[len(elements)]
-	t = &trail{from: h.target, earlier: t, taken: taken}
-	for seen := t; seen != nil; seen = seen.earlier {
-		if seen.from == h.next.target {
-			return w.fail(h.next, next, &upstreams.Failure{Upstream: h.target.Upstream.Name, Kind: upstreams.Unusable, Detail: "its next links go round in a circle"})
-		}
-	}
-	return w.hole(h.next, next, t)
+	return w.hole(s.resolved, &s.kids[0], at)
 }
 
 // fail ends the build at once if the page cannot do without the hole.
@@ -132,11 +153,15 @@ func (w *walk) fail(h *hole, s *slot, failure *upstreams.Failure) error {
 }
 
 // document queues a link, to be looked up with its siblings.
-func (w *walk) document(h *hole, s *slot, t *trail) error {
+func (w *walk) document(h *hole, s *slot, at place) error {
 	if w.documents.Add(1) > int64(w.limits.Fetches) {
 		return w.tooManyFetches()
 	}
-	w.queue = append(w.queue, visit{h, s, t})
+	if h.view == more && at.trail.passed(h.read()) {
+		return w.fail(h, s, unusable(h.target.Upstream, errors.New("its next links go round in a circle")))
+	}
+	at.join.add()
+	w.queue = append(w.queue, visit{h, s, at})
 	return nil
 }
 
@@ -147,7 +172,7 @@ func (w *walk) descend() error {
 		done += len(visits)
 		w.findParts(visits)
 		for _, v := range visits {
-			if err := w.visit(v.hole, v.slot, v.trail); err != nil {
+			if err := w.visit(v.hole, v.slot, v.at); err != nil {
 				return err
 			}
 		}
@@ -191,26 +216,26 @@ func readAhead(parts []*projection) {
 	runtime.KeepAlive(loaded)
 }
 
-func (w *walk) visit(h *hole, s *slot, t *trail) error {
+func (w *walk) visit(h *hole, s *slot, at place) error {
 	if w.usable(s.part) {
 		s.part.Touch(w.request.Now)
-		return w.enter(h, s, t, s.part)
+		return w.leave(at.join, w.enter(h, s, at, s.part))
 	}
 	s.part = nil
 	if w.explaining {
 		s.step = w.newStep(h)
 	}
 	if h.kind == batched {
-		w.wants = append(w.wants, want{h, s})
+		w.wants = append(w.wants, visit{h, s, at})
 		return nil
 	}
-	if d := w.set.Kept(w.caller, upstreams.Read{Target: h.target}, w.request.Now); d != nil {
-		return w.arrive(h, s, t, upstreams.Result{Document: d})
+	if d := w.set.Kept(w.caller, h.read(), w.request.Now); d != nil {
+		return w.arrive(h, s, at, upstreams.Result{Document: d})
 	}
 	if err := w.startWaiting(); err != nil {
 		return err
 	}
-	return w.await(h, s, t, w.begin(h.target))
+	return w.await(h, s, at, w.begin(h.read()))
 }
 
 func (b *build) tooManyFetches() error {
@@ -218,39 +243,40 @@ func (b *build) tooManyFetches() error {
 }
 
 // arrive goes on from the result of a fetch.
-func (w *walk) arrive(h *hole, s *slot, t *trail, result upstreams.Result) error {
+func (w *walk) arrive(h *hole, s *slot, at place, result upstreams.Result) error {
 	if result.Asked {
 		w.asked.Store(true)
 	}
 	s.step.finish(w.build, result)
 	if result.Failure != nil {
-		return w.fail(h, s, result.Failure)
+		return w.leave(at.join, w.fail(h, s, result.Failure))
 	}
 	s.stale = result.Stale
 	part := w.project(h, result.Document, s.step)
 	if part == nil {
 		return w.tooManyFetches()
 	}
-	return w.enter(h, s, t, part)
+	return w.leave(at.join, w.enter(h, s, at, part))
 }
 
 // enter goes on into a document's own holes.
-func (w *walk) enter(h *hole, s *slot, t *trail, part *projection) error {
+func (w *walk) enter(h *hole, s *slot, at place, part *projection) error {
 	s.part = part
 	switch {
 	case part.status >= 400 && !h.node.Optional:
 		return w.fail(h, s, upstreams.AnsweredWith(h.target.Upstream.Name, part.status))
 	case part.redirect:
-		hop := trail{from: h.target, earlier: t, redirects: 1}
-		if t != nil {
-			hop.redirects, hop.taken = t.redirects+1, t.taken
+		hop := trail{redirects: 1}
+		if t := at.trail; t != nil {
+			hop = *t
+			hop.redirects++
 		}
 		if hop.redirects > upstreams.MaxRedirects {
 			return w.fail(h, s, &upstreams.Failure{Upstream: h.target.Upstream.Name, Kind: upstreams.Unusable, Detail: "it redirected too often"})
 		}
-		t = &hop
+		at.trail = &hop
 	case h.view != more:
-		t = nil
+		at.trail, at.ranking = nil, nil
 	}
-	return w.fragment(&part.fragment, s, t)
+	return w.fragment(&part.fragment, s, at)
 }

@@ -22,21 +22,25 @@ import (
 // Config is one file.
 type Config struct {
 	written
-	Listen         Address           `yaml:"listen" default:"127.0.0.1:8080" doc:"where clients connect"`
-	TLS            *ServerTLS        `yaml:"tls" doc:"serve clients over HTTPS"`
-	Admin          Admin             `yaml:"admin" doc:"the operator's port"`
-	Cache          Cache             `yaml:"cache" doc:"what is kept in memory"`
-	Limits         Limits            `yaml:"limits" doc:"bounds on the work of a request"`
-	Notifications  Notifications     `yaml:"notifications" doc:"where changes are announced"`
-	Upstreams      Ordered[Upstream] `yaml:"upstreams" doc:"the services, by name"`
-	Endpoints      Ordered[Endpoint] `yaml:"endpoints" doc:"what clients can call, by method and path, such as GET /v1/products/{id}"`
-	Auth           *Auth             `yaml:"auth" doc:"how bearer tokens are verified"`
-	CORS           *CORS             `yaml:"cors" doc:"which web pages may call; none unless set"`
-	RateLimit      *RateLimit        `yaml:"rate_limit" doc:"requests allowed to each caller; unlimited unless set"`
-	TrustedProxies []Network         `yaml:"trusted_proxies" doc:"the proxies whose X-Forwarded-For is believed"`
-	Tracing        *Tracing          `yaml:"tracing" doc:"where OpenTelemetry traces go"`
-	Jobs           *Jobs             `yaml:"jobs" doc:"idempotency keys and asynchronous writes"`
-	Bus            *Bus              `yaml:"bus" doc:"the HTTP bus that portico bus runs"`
+	Listen         Address                `yaml:"listen" default:"127.0.0.1:8080" doc:"where clients connect"`
+	TLS            *ServerTLS             `yaml:"tls" doc:"serve clients over HTTPS"`
+	Admin          Admin                  `yaml:"admin" doc:"the operator's port"`
+	Cache          Cache                  `yaml:"cache" doc:"what is kept in memory"`
+	Limits         Limits                 `yaml:"limits" doc:"bounds on the work of a request"`
+	Notifications  Notifications          `yaml:"notifications" doc:"where changes are announced"`
+	Upstreams      Ordered[Upstream]      `yaml:"upstreams" doc:"the services, by name"`
+	Shapes         Ordered[Ordered[Node]] `yaml:"shapes" doc:"named sets of fields, which a node uses by shape"`
+	Endpoints      Ordered[Endpoint]      `yaml:"endpoints" doc:"what clients can call, by method and path, such as GET /v1/products/{id}"`
+	Auth           *Auth                  `yaml:"auth" doc:"how bearer tokens are verified"`
+	CORS           *CORS                  `yaml:"cors" doc:"which web pages may call; none unless set"`
+	RateLimit      *RateLimit             `yaml:"rate_limit" doc:"requests allowed to each caller; unlimited unless set"`
+	TrustedProxies []Network              `yaml:"trusted_proxies" doc:"the proxies whose X-Forwarded-For is believed"`
+	Tracing        *Tracing               `yaml:"tracing" doc:"where OpenTelemetry traces go"`
+	Jobs           *Jobs                  `yaml:"jobs" doc:"idempotency keys and asynchronous writes"`
+	Bus            *Bus                   `yaml:"bus" doc:"the HTTP bus that portico bus runs"`
+
+	// nodes counts those compiled so far.
+	nodes int
 }
 
 // Load reads the file at path, with variables from the process's environment.

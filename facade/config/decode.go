@@ -70,6 +70,15 @@ func (o Ordered[T]) Get(name string) *T {
 	return nil
 }
 
+// Names returns the names in order.
+func (o Ordered[T]) Names() []string {
+	names := make([]string, len(o))
+	for i := range o {
+		names[i] = o[i].Name
+	}
+	return names
+}
+
 func (o *Ordered[T]) decode(t *tree, p *problems) {
 	if t.kind != mapping {
 		p.add(t.line, "%s takes names with values, such as {a: b}, not %s", t.key, t.describe())

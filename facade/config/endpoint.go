@@ -5,10 +5,10 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/pquerna/cachecontrol/cacheobject"
 	"golang.org/x/net/http/httpguts"
 
 	"github.com/portico-bff/portico/facade/screen"
+	"github.com/portico-bff/portico/internal/cachecontrol"
 	"github.com/portico-bff/portico/internal/uri"
 )
 
@@ -26,6 +26,9 @@ type Endpoint struct {
 	Write
 	Params       Ordered[Param] `yaml:"params" doc:"defaults and rules for query parameters"`
 	Auth         AuthMode       `yaml:"auth" doc:"required, optional or none; required once auth is configured"`
+	Scopes       []string       `yaml:"scopes" doc:"the scopes that the token must have"`
+	Allow        *Expr          `yaml:"allow" doc:"a condition on claims and params that the request must meet"`
+	Answer       *Node          `yaml:"answer" doc:"of a write: the node that shapes a successful JSON answer"`
 	Timeout      Duration       `yaml:"timeout" doc:"its deadline, in place of limits.timeout"`
 	Live         bool           `yaml:"live" doc:"offer the page as a stream of server-sent events"`
 	CacheControl string         `yaml:"cache_control" default:"no-cache" doc:"the Cache-Control of its complete pages"`
@@ -36,22 +39,15 @@ type Endpoint struct {
 	// Parameters are the query parameters that it uses, and Claims the claims.
 	Parameters []Parameter
 	Claims     []string
-	// Root is the compiled page. It is nil for a write.
+	// Root is the compiled page, or a write's compiled answer if it has one.
 	Root *screen.Node
-}
+	// Operands are what its expressions read of the request.
+	Operands []screen.Input
+	// Allowed is Allow, compiled.
+	Allowed *screen.Formula
 
-// Param is what the config says about a query parameter.
-type Param struct {
-	written
-	Default     string `yaml:"default" doc:"its value when the client sends none"`
-	Required    bool   `yaml:"required" doc:"refuse a request without it"`
-	Description string `yaml:"description" doc:"shown in the OpenAPI document"`
-}
-
-// Parameter is a query parameter that an endpoint uses.
-type Parameter struct {
-	Name string
-	Param
+	// wanted are the parameters that expressions name, which must turn out to exist.
+	wanted Ordered[struct{}]
 }
 
 // Name returns the method and the path.
@@ -74,6 +70,7 @@ func (e *Endpoint) parameter(name string) *Parameter {
 func (e *Endpoint) fromScalar(string) error { return errBareEndpoint }
 
 func (c *Config) checkEndpoints(k *checker) {
+	c.checkShapes(k)
 	var seen []*Endpoint
 	for i := range c.Endpoints {
 		named := &c.Endpoints[i]
@@ -119,20 +116,16 @@ func (e *Endpoint) check(k *checker) {
 	if e.Timeout.Duration == 0 {
 		e.Timeout = k.config.Limits.Timeout
 	}
-	if _, err := cacheobject.ParseResponseCacheControl(e.CacheControl); err != nil || e.CacheControl == "" || !httpguts.ValidHeaderFieldValue(e.CacheControl) {
+	if _, err := cachecontrol.Parse(e.CacheControl); err != nil || e.CacheControl == "" || !httpguts.ValidHeaderFieldValue(e.CacheControl) {
 		k.add(e.line("cache_control"), "cache_control must be a Cache-Control value such as max-age=60")
 	}
-	for _, param := range e.Params {
-		switch {
-		case slices.Contains(e.Pattern.Names, param.Name) || strings.HasPrefix(param.Name, ClaimPrefix):
-			k.add(param.Line, "%s does not come from the query; remove it from params", param.Name)
-		case param.Value.Required && param.Value.Default != "":
-			k.add(param.Line, "%s has a default, so it cannot be required; remove one", param.Name)
-		}
-		e.Parameters = append(e.Parameters, Parameter{param.Name, param.Value})
-	}
+	e.checkParams(k)
+	e.checkAccess(k)
 	if e.Method == http.MethodGet {
 		e.refuseKeys(k, Write{}, "a GET endpoint")
+		if e.Answer != nil {
+			k.add(e.line("answer"), "answer is not for a GET endpoint; remove it")
+		}
 		e.Root = e.compile(k, e, nodePlace{})
 		// Every variable is checked, and a templated link or a page link may read any.
 		for _, name := range e.Pattern.Names {
@@ -144,6 +137,28 @@ func (e *Endpoint) check(k *checker) {
 		e.Root.Reads(screen.Input{Kind: screen.QueryParameter, Name: FieldsParameter})
 	} else {
 		e.checkWrite(k)
+		e.checkAnswer(k)
+	}
+	e.checkWanted(k)
+}
+
+func (e *Endpoint) checkAccess(k *checker) {
+	if e.Scopes = strings.Fields(strings.Join(e.Scopes, " ")); e.has("scopes") && (e.Auth != AuthRequired || len(e.Scopes) == 0) {
+		k.add(e.line("scopes"), "scopes lists what a token must have, so it needs at least one, and auth: required")
+	}
+	e.Allowed = site{checker: k, endpoint: e, node: screen.NewNode("", nil)}.formula(e.Allow, e.line("allow"))
+}
+
+// checkAnswer allows no fetch, since a write that has happened must not wait on another service or fail for it.
+func (e *Endpoint) checkAnswer(k *checker) {
+	if e.Answer == nil {
+		return
+	}
+	e.Root = e.Answer.compile(k, e, nodePlace{document: true})
+	for n := range e.Root.All() {
+		if n.Fetch != nil || n.Next != "" || n.Kind == screen.PageLink || n.Kind == screen.PageURL || n.Find != nil && n.NeedsPage {
+			k.add(e.line("answer"), "answer shapes what the service sent, so it has no get, post, follow, next or page, and finds only by vars")
+		}
 	}
 }
 
@@ -165,7 +180,7 @@ func (e *Endpoint) Declares(name string) bool {
 
 // checkPathNames catches a variable that is spelt one way in the path and another in get.
 func (e *Endpoint) checkPathNames(k *checker) {
-	variables := e.Get.Template.Variables
+	variables := e.place().Template.Variables
 	unknown := slices.IndexFunc(variables, func(v uri.Variable) bool { return v.InPath && !e.Declares(v.Name) })
 	for _, name := range e.Pattern.Names {
 		if unknown >= 0 && !slices.ContainsFunc(variables, func(v uri.Variable) bool { return v.Name == name }) {

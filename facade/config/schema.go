@@ -87,6 +87,8 @@ func scalarSchema(t reflect.Type) jsonschema.Schema {
 		return spelt(sourceSyntax.String())
 	case reflect.TypeFor[AuthMode]():
 		return oneOfWords(Strings([]AuthMode{AuthRequired, AuthOptional, AuthNone})...)
+	case reflect.TypeFor[ParamType]():
+		return oneOfWords(Strings(paramTypes)...)
 	case reflect.TypeFor[TypeHint]():
 		return oneOfWords(Strings(typeHints)...)
 	}
@@ -105,6 +107,10 @@ func (b *schemaBuilder) of(t reflect.Type) jsonschema.Schema {
 	switch reflect.New(t).Interface().(type) {
 	case *Ordered[Endpoint]:
 		return b.endpoints()
+	case *Body, *Constant:
+		return jsonschema.Schema{}
+	case *Paging:
+		return jsonschema.Schema{AnyOf: []jsonschema.Schema{anyScalar, jsonschema.MapOf(anyScalar)}}
 	case interface{ decode(*tree, *problems) }:
 		value, _ := t.Elem().FieldByName("Value")
 		return jsonschema.MapOf(b.of(value.Type))

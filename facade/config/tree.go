@@ -36,6 +36,8 @@ type tree struct {
 	kind kind
 	line int
 	text string
+	// typed is set on a scalar that YAML reads as a number or a boolean.
+	typed bool
 	// key is the name of a mapping's child, and line is then the key's.
 	key      string
 	children []*tree
@@ -212,6 +214,7 @@ func (b *treeBuilder) build(node ast.Node, depth int) *tree {
 		t.kind, t.text = scalar, b.expand(strings.TrimRight(n.Value.Value, "\n"), t.line)
 	default:
 		t.kind, t.text = scalar, b.expand(b.text(n), t.line)
+		t.typed = n.Type() == ast.IntegerType || n.Type() == ast.FloatType || n.Type() == ast.BoolType
 	}
 	return t
 }

@@ -24,8 +24,28 @@ type Fetch struct {
 	Pattern *uri.Pattern
 	Query   []Parameter
 	Batch   *Batch
-	// Variables are the names that Template, Query and the node's Find use.
+	// Body is nil for a GET, and else the JSON to POST.
+	Body []BodyPart
+	// Watch is the URLs whose events also evict what is fetched.
+	Watch []Watched
+	// NextVars are the variables with which to read the next page.
+	NextVars []NamedFormula
+	// Variables are the names that the templates and the node's Find use.
 	Variables []Variable
+	// Lets are those that a page must know before it can make the fetch.
+	Lets []*Let
+}
+
+// BodyPart is literal text, and then a value unless it is the last.
+type BodyPart struct {
+	Text  []byte
+	Value *Formula
+}
+
+// Watched is a template below an upstream, which is given by its index.
+type Watched struct {
+	Upstream int
+	Template *uri.Template
 }
 
 // Variable is a name that a fetch uses.

@@ -19,6 +19,11 @@ const (
 	QueryParameter
 	// ClaimText is a claim of the verified token, as a template spells it.
 	ClaimText
+	// Claim is a claim as an expression reads it, with its JSON type.
+	Claim
+	// Header is a request header that is no credential, and Credential one that is.
+	Header
+	Credential
 )
 
 // ClaimPrefix starts the variables that come from a verified token.

@@ -70,12 +70,14 @@ func (n *Node) narrow(wanted Selection) (*Node, error) {
 	narrowed := *n
 	narrowed.ID, narrowed.Narrowed = lastID.Add(1), nodeSize
 	switch n.Kind {
-	case Whole:
+	case Whole, Computed:
 		narrowed.Pick = wanted
 		narrowed.Narrowed += wanted.size()
 		return &narrowed, nil
 	case Object:
 		return &narrowed, narrowed.keepFields(wanted)
+	case Switch:
+		return &narrowed, narrowed.narrowCases(wanted)
 	}
 	return nil, fmt.Errorf("%q has no fields", n.Name)
 }
@@ -92,6 +94,9 @@ func (n *Node) keepFields(wanted Selection) error {
 			return fmt.Errorf("there is no %q among %s", choice.Name, strings.Join(n.MemberNames(), ", "))
 		}
 		shares[i] = append(shares[i], choice)
+	}
+	if n.Element != nil {
+		shares[0] = wanted // even if it is empty: the fetch decides which elements there are
 	}
 	fields := n.Fields
 	n.Fields = nil
@@ -112,7 +117,45 @@ func (n *Node) keepFields(wanted Selection) error {
 	if n.Element != nil {
 		n.Element = n.Fields[0]
 	}
+	n.findNeeds()
 	return nil
+}
+
+// narrowCases leaves each case, in a copy of a node, what it has of the wanted
+// members. A discriminator always stays.
+func (n *Node) narrowCases(wanted Selection) error {
+	branches := slices.Clone(n.Branches())
+	for _, choice := range wanted {
+		if !slices.ContainsFunc(branches, func(branch *Node) bool { return branch.has(choice.Name) || branch.Discriminator == choice.Name }) {
+			return fmt.Errorf("no case of %q has %q", n.Name, choice.Name)
+		}
+	}
+	for i, branch := range branches {
+		if !slices.Contains([]Kind{Whole, Object, Computed, Switch}, branch.Kind) {
+			continue
+		}
+		share := slices.DeleteFunc(slices.Clone(wanted), func(choice Choice) bool { return !branch.has(choice.Name) })
+		var err error
+		if branches[i], err = branch.narrow(share); err != nil {
+			return err
+		}
+		n.Narrowed += branches[i].Narrowed
+	}
+	if n.Cases = branches[:len(n.Cases)]; n.Else != nil {
+		n.Else = branches[len(n.Cases)]
+	}
+	return nil
+}
+
+// has reports whether the node's value may have a member of that name, other than its discriminator.
+func (n *Node) has(name string) bool {
+	switch n.Kind {
+	case Object:
+		return slices.ContainsFunc(n.Fields, func(field *Node) bool { return field.gives(name) || field.givesAnyName() })
+	case Switch:
+		return slices.ContainsFunc(n.Branches(), func(branch *Node) bool { return branch.has(name) || branch.Discriminator == name })
+	}
+	return (n.Kind == Whole || n.Kind == Computed) && name != n.Discriminator
 }
 
 func (n *Node) gives(name string) bool {
@@ -122,4 +165,4 @@ func (n *Node) gives(name string) bool {
 	return n.Name == name
 }
 
-func (n *Node) givesAnyName() bool { return n.Merge && (n.Kind == Whole || n.MergedWhole() != nil) }
+func (n *Node) givesAnyName() bool { return n.Merge && (n.Kind != Object || n.MergedWhole() != nil) }

@@ -23,6 +23,12 @@ const (
 	ClientLink
 	// PageLink is this endpoint's URL for the page that the link at Link leads to.
 	PageLink
+	// PageURL is this endpoint's URL with the node's Parameters.
+	PageURL
+	// Computed is the value of Expr.
+	Computed
+	// Switch is what one of the node's Cases shows.
+	Switch
 )
 
 // Cardinality is how many values a node gives.
@@ -54,20 +60,55 @@ type Node struct {
 	Description string
 	// Inputs is all that the node and those below it read of the request.
 	Inputs []Input
+	// Depth counts the documents that lead to the one in which the node starts.
+	Depth int
+	// NeedsPage is set unless the node's value follows from that document alone.
+	NeedsPage bool
+	// Personal is as in a Formula, for all that the node shows.
+	Personal []int
 
+	When *Formula
 	// Fetch is nil for a node that reads the current document.
 	Fetch *Fetch
 	Vars  []Var
 	At    Path
 	Find  []Match
 	Limit int
-	Next  Path
+	// Next leads to the next page of a list. A Fetch may have NextVars in its place.
+	Next Path
+	// Order filters and sorts the node's list. It is worked out on the values of
+	// the node whose OrderedBy it is: this one, or its Element.
+	Order, OrderedBy *Order
 
-	Optional, Many, Merge bool
+	Optional, Many, Merge, Required bool
+	// Default is JSON that replaces null, or nil.
+	Default []byte
+
+	// Lets are the node's own. Visible are those that its templates may name, and
+	// FindLets those that its Find does.
+	Lets, Visible, FindLets []*Let
+	// Eager are its own lets that it is sure to read, and Needs the outer ones.
+	Eager, Needs []*Let
 
 	Fields []*Node
+	// Shape names the entry of the config's shapes that gave Fields, if one did.
+	Shape string
 	// Element is the only field, if it is a merged fetch: each element of a list is then its value.
 	Element *Node
+	Expr    *Formula
+	// Parameters are those that a PageURL sets.
+	Parameters []NamedFormula
+
+	// The value at Switch names one of Cases, or else it is Else, which may be nil.
+	Switch Path
+	Cases  []*Node
+	Else   *Node
+	// IsCase is set on those nodes. Discriminator is then the name of a first
+	// member that holds the node's Name, or "", and Tag is that member as JSON.
+	IsCase        bool
+	Discriminator string
+	Tag           []byte
+
 	// Link and Rel are where a ClientLink or a PageLink finds its link.
 	Link Path
 	Rel  string
@@ -93,18 +134,55 @@ func (n *Node) Complete() {
 	if len(n.Fields) == 1 && n.Fields[0].Merge && n.Fields[0].Fetch != nil {
 		n.Element = n.Fields[0]
 	}
+	// Without a list of its own, an array is the type of the one value that is shown.
+	array := n.Type == "array" && (n.Kind == Whole || n.Kind == ClientLink || n.Selects() && (n.Kind == Object || n.Kind == Switch))
 	switch {
-	case n.Many || n.Next != "" || n.Type == "array" && n.Kind != PageLink && (n.Selects() || n.Kind != Object):
+	case n.Many || n.Paged() || n.Order != nil || array:
 		n.Cardinality = List
 	case n.Limit > 0 || n.Type == "" && (n.Follows() || n.Batch() != nil || n.Kind == ClientLink || n.At != "" && n.Find == nil):
 		n.Cardinality = OneOrList
 	}
-	if n.Type == "array" {
+	if array {
 		n.Type = ""
 	}
-	for _, field := range n.Fields {
-		n.Reads(field.Inputs...)
+	n.NeedsPage = n.NeedsPage || n.Fetch != nil || n.Next != "" || n.Optional || n.Kind == PageLink || n.Kind == PageURL
+	if n.Expr != nil {
+		n.Personal = n.Expr.Personal
 	}
+	for _, child := range n.children() {
+		n.Reads(child.Inputs...)
+		n.NeedsPage = n.NeedsPage || child.NeedsPage
+		n.Personal = slices.Compact(slices.Sorted(slices.Values(slices.Concat(n.Personal, child.Personal))))
+	}
+	n.findNeeds()
+}
+
+// Branches returns Cases, and then Else if there is one.
+func (n *Node) Branches() []*Node {
+	if n.Else == nil {
+		return n.Cases
+	}
+	return append(slices.Clip(n.Cases), n.Else)
+}
+
+func (n *Node) children() []*Node {
+	children := slices.Concat(n.Fields, n.Branches())
+	for _, let := range n.Lets {
+		children = append(children, let.Node)
+	}
+	return children
+}
+
+// Paged reports whether the node joins several pages into one list.
+func (n *Node) Paged() bool { return n.Next != "" || n.Fetch != nil && n.Fetch.NextVars != nil }
+
+// Leaves reports whether an element leaves its list when this node has no value for it.
+func (n *Node) Leaves() bool { return n.Optional || n.Kind == Switch || n.IsCase }
+
+// Checks reports whether the node's finished value is looked at again: for a
+// default, a type, or a failure that its fetch alone would not absorb.
+func (n *Node) Checks() bool {
+	return n.Default != nil || n.Required || n.Optional && (n.Fetch == nil || n.Order != nil)
 }
 
 // Selects reports whether the node moves to another value before it shows one.
@@ -149,7 +227,7 @@ func (n *Node) Shielded() bool { return n.Within(func(n *Node) bool { return n.O
 // Location returns the output names that lead to the node.
 func (n *Node) Location() (names []string) {
 	for ; n.Parent != nil; n = n.Parent {
-		if !n.Merge {
+		if !n.Merge && !n.IsCase {
 			names = append(names, n.Name)
 		}
 	}
@@ -180,7 +258,7 @@ func (n *Node) MemberNames() (names []string) {
 // MergedWhole returns the nodes that splice into n names that only their documents know.
 func (n *Node) MergedWhole() (whole []*Node) {
 	for _, field := range n.Fields {
-		if field.Merge && field.Kind == Whole {
+		if field.Merge && field.Kind != Object {
 			whole = append(whole, field)
 		} else if field.Merge {
 			whole = append(whole, field.MergedWhole()...)
@@ -189,11 +267,11 @@ func (n *Node) MergedWhole() (whole []*Node) {
 	return whole
 }
 
-// All yields n and every node below it, or nothing if n is nil.
+// All yields n and every node below it, lets included, or nothing if n is nil.
 func (n *Node) All() iter.Seq[*Node] {
 	return func(yield func(*Node) bool) {
 		for queue := []*Node{n}; n != nil && len(queue) > 0 && yield(queue[0]); queue = queue[1:] {
-			queue = append(queue, queue[0].Fields...)
+			queue = append(queue, queue[0].children()...)
 		}
 	}
 }
