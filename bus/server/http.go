@@ -58,7 +58,7 @@ func (s *server) serve(ctx context.Context) error {
 			status, detail := explain(err)
 			if status == http.StatusServiceUnavailable {
 				// The route, not the path, which may hold a token.
-				outages.Do(func() { s.opts.Logger.Warn("a call failed for want of Kafka", "route", c.Route().Path, "error", err) })
+				outages.Do(func() { s.opts.Logger.Warn("a call could not be served", "route", c.Route().Path, "error", err) })
 			}
 			err = sendProblem(c, status, detail)
 			if status == http.StatusRequestEntityTooLarge {
@@ -102,6 +102,8 @@ func explain(err error) (status int, detail string) {
 		return http.StatusBadRequest, err.Error()
 	case errors.Is(err, registry.ErrNotOwner):
 		return http.StatusForbidden, err.Error()
+	case errors.Is(err, registry.ErrNewer):
+		return http.StatusServiceUnavailable, registry.ErrNewer.Error()
 	case errors.Is(err, registry.ErrNotFound):
 		return http.StatusNotFound, "there is no such topic or subscription"
 	}
@@ -153,17 +155,18 @@ func (s *server) authenticate(ctx context.Context, authorization string) (regist
 	if subtle.ConstantTimeCompare([]byte(id), []byte(s.rootID)) == 1 {
 		return registry.Root, nil
 	}
-	if client, ok := s.registry.Client(id); ok && s.registry.Recent() {
+	if client, err := s.registry.Client(id); err == nil && s.registry.Recent() {
 		return client, nil
 	}
 	// Another replica may have made the token a moment ago, or revoked it while this one was cut off.
 	if err := s.registry.Sync(ctx); err != nil {
 		return registry.Client{}, err
 	}
-	if client, ok := s.registry.Client(id); ok {
-		return client, nil
+	client, err := s.registry.Client(id)
+	if errors.Is(err, registry.ErrNotFound) {
+		err = errUnauthorized
 	}
-	return registry.Client{}, errUnauthorized
+	return client, err
 }
 
 func (s *server) synced(next handler) handler {

@@ -199,7 +199,7 @@ func TestListSubscriptions(t *testing.T) {
 	root := w.startBus().root
 	app, h := root.newClient("app"), w.newHook("a")
 	app.subscribe(h, `"topics":["photos","items"]`)
-	equal(t, app.expect(200, "GET /subscribers", ""), fmt.Sprintf(`[{"subscriber":"app","callback":%q,"max_events":100,"timeout":500,`+
+	equal(t, app.expect(200, "GET /subscribers", ""), fmt.Sprintf(`[{"subscriber":"app","callback":%q,"uuid":null,"max_events":100,"timeout":500,`+
 		`"topics":["items","photos"],"events":{"sent":0,"queued":0,"oldest":null,"gaps":0},"group":%q}]`, h.url, app.subscriptions()[0].Group))
 
 	root.publish("items", 1, 2, 3)

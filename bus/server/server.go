@@ -126,7 +126,7 @@ func (s *server) prepare(ctx context.Context) bool {
 		if err == nil && s.registry.Tally() == nil {
 			_, err = s.dispatcher.Tally(ctx) // counting starts before the first publish
 		}
-		if err == nil {
+		if err == nil || errors.Is(err, registry.ErrNewer) {
 			close(s.prepared)
 			s.opts.Logger.Info("bus ready", "topic", s.opts.Topic, "subscriptions", len(s.registry.Subscriptions()))
 			return true

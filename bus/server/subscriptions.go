@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
+	"errors"
 	"net/url"
 	"slices"
 	"strings"
@@ -55,16 +56,31 @@ func (r subscriptionRequest) check() error {
 	return nil
 }
 
+// takeUser moves a user name out of the callback, where Routemaster's command line
+// wants one. As in Routemaster, a uuid beside it is what the callback is sent.
+func (r *subscriptionRequest) takeUser() error {
+	u, err := url.Parse(r.Callback)
+	if err != nil || u.User == nil {
+		return nil //nolint:nilerr // the allow list refuses it
+	}
+	if password, _ := u.User.Password(); password != "" && password != "x" {
+		return badRequest(`"callback" must not hold a password: the bus signs in with "uuid" as the user name, and "x"`)
+	}
+	r.UUID, u.User = cmp.Or(r.UUID, u.User.Username()), nil
+	r.Callback = u.String()
+	return nil
+}
+
 func (s *server) subscribe(ctx context.Context, c call) error {
 	request, err := decode[subscriptionRequest](c)
 	if err != nil {
 		return err
 	}
-	if err := request.check(); err != nil {
+	if err := cmp.Or(request.takeUser(), request.check()); err != nil {
 		return err
 	}
 	if !s.opts.Callbacks.Allows(request.Callback) {
-		return badRequest(`"callback" must be an http(s) URL under one of the prefixes in bus.callbacks, with no user name or ".."`)
+		return badRequest(`"callback" must be an http(s) URL under one of the prefixes in bus.callbacks, with no ".."`)
 	}
 	from, err := s.events.Ends(ctx)
 	if err != nil {
@@ -86,12 +102,14 @@ func (s *server) unsubscribeFrom(ctx context.Context, c call) error {
 }
 
 type subscriptionListing struct {
-	Subscriber string   `json:"subscriber"`
-	Callback   string   `json:"callback"`
-	MaxEvents  int      `json:"max_events"`
-	Timeout    int      `json:"timeout"`
-	Topics     []string `json:"topics"`
-	Events     struct {
+	Subscriber string `json:"subscriber"`
+	Callback   string `json:"callback"`
+	// UUID is always null: it is a secret, but Routemaster's Ruby client needs the key.
+	UUID      *string  `json:"uuid"`
+	MaxEvents int      `json:"max_events"`
+	Timeout   int      `json:"timeout"`
+	Topics    []string `json:"topics"`
+	Events    struct {
 		Sent   int64  `json:"sent"`
 		Queued int64  `json:"queued"`
 		Oldest *int64 `json:"oldest"`
@@ -112,8 +130,14 @@ func (s *server) listSubscriptions(ctx context.Context, c call) error {
 	scans.SetLimit(backlogsAtOnce)
 	for i, subscription := range subscriptions {
 		listings[i] = s.describe(subscription, c.client)
+		if subscription.Newer {
+			continue
+		}
 		scans.Go(func() error {
 			backlog, err := s.dispatcher.Backlog(ctx, subscription, ends, recordsScanned/len(subscriptions))
+			if errors.Is(err, registry.ErrNewer) {
+				listings[i].Problem, err = err.Error(), nil
+			}
 			events := &listings[i].Events
 			events.Sent, events.Queued, events.Gaps = backlog.Sent, backlog.Queued, backlog.Gaps
 			if !backlog.Oldest.IsZero() {
@@ -138,7 +162,7 @@ func (s *server) describe(subscription registry.Subscription, viewer registry.Cl
 	// A callback's path or query may be its secret, so other clients see only its origin.
 	if viewer == registry.Root || viewer.ID == subscription.Client {
 		listing.Callback = subscription.Callback
-	} else if u, err := url.Parse(subscription.Callback); err == nil {
+	} else if u, err := url.Parse(subscription.Callback); err == nil && u.Host != "" {
 		listing.Callback = u.Scheme + "://" + u.Host
 	}
 	if err := s.dispatcher.HoldReason(subscription); err != nil {

@@ -3,6 +3,7 @@ package delivery
 import (
 	"context"
 	"encoding/base64"
+	"errors"
 	"log/slog"
 	"net/http"
 	"sync"
@@ -26,7 +27,10 @@ type courier struct {
 func (c *courier) run(ctx context.Context, first registry.Subscription) {
 	checkpoints, err := c.checkpoints(ctx, first, c.share.Partitions)
 	if err != nil {
-		return // the share has ended
+		if ctx.Err() == nil {
+			c.logger.Error("cannot deliver", "error", err)
+		}
+		return
 	}
 	c.progress.checkpoints = checkpoints
 	var committer sync.WaitGroup
@@ -79,7 +83,11 @@ func (c *courier) serve(ctx context.Context, s registry.Subscription) {
 			continue
 		}
 		b := waiting.takeBatch()
-		if c.Sender.Deliver(ctx, message(s, b)) != nil {
+		if err := c.Sender.Deliver(ctx, message(s, b)); err != nil {
+			if errors.Is(err, webhook.ErrGone) {
+				// It fails only once s is out of date or the share has ended.
+				_ = retries.Retry(ctx, func() (bool, error) { return true, c.Registry.MarkGone(ctx, s) })
+			}
 			return
 		}
 		c.progress.pass(b.steps)
@@ -139,7 +147,7 @@ func (c *courier) enqueue(ctx context.Context, s registry.Subscription, chunks [
 
 func (c *courier) isCurrent(s registry.Subscription) bool {
 	current, ok := c.Registry.Subscription(s.Client)
-	return ok && current.Group == s.Group && current.Revision == s.Revision
+	return ok && current.Group == s.Group && current.Revision == s.Revision && !current.Gone && !current.Newer
 }
 
 func message(s registry.Subscription, b batch) webhook.Message {

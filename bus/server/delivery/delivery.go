@@ -39,7 +39,7 @@ func (d *Dispatcher) Run(ctx context.Context) {
 	var members sync.WaitGroup
 	defer members.Wait()
 	leave := map[string]context.CancelFunc{} // by group
-	reported := map[string]int64{}           // the revision last found unfit, by client
+	reported := map[string]int64{}           // the revision last found on hold, by client
 	for ctx.Err() == nil {
 		changed := d.Registry.Changed()
 		wanted := map[string]bool{}
@@ -74,6 +74,10 @@ func (d *Dispatcher) Run(ctx context.Context) {
 // HoldReason says why this replica cannot deliver for s, if it cannot. Its events wait meanwhile.
 func (d *Dispatcher) HoldReason(s registry.Subscription) error {
 	switch {
+	case s.Newer:
+		return registry.ErrNewer
+	case s.Gone:
+		return errors.New("its callback answered 410 Gone: subscribe again to resume")
 	case s.Locked:
 		return errors.New("its uuid is sealed under another root token: subscribe again, or set bus.former_root_token")
 	case !d.Callbacks.Allows(s.Callback):

@@ -46,6 +46,13 @@ func (s checkpoint) stored() group.Progress {
 	return group.Progress{Next: s.Next, Note: string(text)}
 }
 
+// isNewer reports whether a later version of Portico committed p, and may mean something else by it.
+func isNewer(p group.Progress) bool {
+	var n note
+	_ = json.Unmarshal([]byte(p.Note), &n) // it reads the format even where other members have changed
+	return n.Format > noteFormat
+}
+
 func checkpointOf(p group.Progress, log string) checkpoint {
 	var n note
 	if json.Unmarshal([]byte(p.Note), &n) != nil || n.Format != noteFormat {
@@ -69,6 +76,9 @@ func (d *Dispatcher) checkpoints(ctx context.Context, s registry.Subscription, p
 	for _, partition := range partitions {
 		checkpoints[partition] = checkpoint{Place: s.From.Place(partition)}
 		if p, ok := committed[partition]; ok {
+			if isNewer(p) {
+				return nil, registry.ErrNewer
+			}
 			checkpoints[partition] = checkpointOf(p, s.From.Log)
 		}
 	}

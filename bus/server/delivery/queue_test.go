@@ -74,6 +74,9 @@ func TestProgressFormat1(t *testing.T) {
 	if s.stored() != golden || checkpointOf(golden, "other") != s {
 		t.Errorf("wrote %+v and read %+v", s.stored(), checkpointOf(golden, "other"))
 	}
+	if isNewer(golden) || !isNewer(group.Progress{Note: `{"log":7,"v":2}`}) {
+		t.Error("a later format is not told from this one")
+	}
 	if got := checkpointOf(group.Progress{Next: 3}, "0f"); got.Place != (tail.Place{Log: "0f", Next: 3}) {
 		t.Errorf("an offset set by an operator reads as %+v", got)
 	}

@@ -58,9 +58,9 @@ func TestFormat1(t *testing.T) {
 }
 
 func TestUnreadableRecordsGrantNothing(t *testing.T) {
-	for _, value := range []string{`{"v":2,"value":{"name":"shop"}}`, `{"v":1,"value":7}`, "junk", ""} {
+	for _, value := range []string{`{"v":1,"value":7}`, "junk", ""} {
 		r := replay(t, "token/"+demoID, goldenToken, "subscription/"+demoID, goldenSubscription, "token/"+demoID, value, "future/kind", "{}")
-		if _, ok := r.Client(demoID); ok || len(r.Subscriptions()) > 0 {
+		if _, err := r.Client(demoID); err == nil || len(r.Subscriptions()) > 0 {
 			t.Errorf("after %q the token or its subscription stands", value)
 		}
 	}

@@ -4,6 +4,7 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"strings"
 
@@ -13,11 +14,16 @@ import (
 // format is the version of every record written here.
 const format = 1
 
+// ErrNewer refuses what depends on a record of a later format. That record still
+// stands: it is never taken for deleted, and never written over.
+var ErrNewer = errors.New("a later version of Portico stored this: use a replica of that version")
+
 // The kinds of record. A key is a kind, a slash and an id.
 const (
 	kindToken        = "token"        // id: the client's id
 	kindClaim        = "claim"        // id: the topic, a slash and a random word
 	kindSubscription = "subscription" // id: the client's id
+	kindGone         = "gone"         // id: the client's id
 	kindTally        = "tally"        // id: "events"
 )
 
@@ -77,8 +83,18 @@ type Subscription struct {
 	Locked bool `json:"-"`
 	// Revision changes with each write.
 	Revision int64 `json:"-"`
+	// Gone says that its callback has answered 410 since it was last written.
+	Gone bool `json:"-"`
+	// Newer says that it or its token is stored in a later format. Only Client can be relied on.
+	Newer bool `json:"-"`
 
 	underFormerKey bool
+}
+
+// gone says that the callback of one revision of a subscription answered 410. It
+// is a record of its own, so that it cannot overwrite a subscription made meanwhile.
+type gone struct {
+	Revision int64 `json:"revision"`
 }
 
 // Tally counts each topic's events before a mark.
@@ -100,11 +116,13 @@ func decode[T any](data []byte) (*T, error) {
 		return nil, nil
 	}
 	var e envelope[json.RawMessage]
-	if err := json.Unmarshal(data, &e); err != nil {
+	switch err := json.Unmarshal(data, &e); {
+	case err != nil:
 		return nil, err
-	}
-	if e.Format != format {
-		return nil, fmt.Errorf("its format is %d, and this version of Portico reads %d", e.Format, format)
+	case e.Format > format:
+		return nil, fmt.Errorf("%w (its format is %d, and this one reads %d)", ErrNewer, e.Format, format)
+	case e.Format != format:
+		return nil, errors.New("it has no format")
 	}
 	value := new(T)
 	return value, json.Unmarshal(e.Value, value)

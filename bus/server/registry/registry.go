@@ -43,8 +43,11 @@ type Registry struct {
 	clients       map[string]Client
 	claims        map[string]map[string]claim // by topic, then id
 	subscriptions map[string]Subscription     // by client
+	gone          map[string]gone             // by client
 	tally         *Tally
-	changed       chan struct{}
+	// newer holds the keys whose records are of a later format. Each has a blank entry above.
+	newer   map[string]bool
+	changed chan struct{}
 }
 
 // Open returns a registry that is empty until Run.
@@ -59,6 +62,7 @@ func Open(o Options) (*Registry, error) {
 	r := &Registry{
 		sealer: sealer, logger: cmp.Or(o.Logger, slog.Default()), editing: make(chan struct{}, 1), changed: make(chan struct{}),
 		clients: map[string]Client{}, claims: map[string]map[string]claim{}, subscriptions: map[string]Subscription{},
+		gone: map[string]gone{}, newer: map[string]bool{},
 	}
 	r.table = table.Open(table.Options{Cluster: o.Cluster, Topic: o.Topic, Restart: r.forget, Logger: o.Logger}, r.apply)
 	return r, nil
@@ -94,11 +98,16 @@ func (r *Registry) apply(record tail.Record) {
 			s.Client, s.Revision = id, record.Offset
 			r.sealer.open(s)
 		})
+	case kindGone:
+		err = put(r.gone, id, record.Value, func(*gone) {})
 	case kindTally:
 		r.tally, err = decode[Tally](record.Value)
 	}
+	if delete(r.newer, string(record.Key)); errors.Is(err, ErrNewer) {
+		r.newer[string(record.Key)] = true
+	}
 	if err != nil {
-		r.logger.Error("skipped a record of the bus's state", "topic", record.Topic, "offset", record.Offset, "error", err)
+		r.logger.Error("cannot read a record of the bus's state", "topic", record.Topic, "offset", record.Offset, "error", err)
 	}
 	r.announce()
 }
@@ -114,6 +123,8 @@ func (r *Registry) forget() {
 	clear(r.clients)
 	clear(r.claims)
 	clear(r.subscriptions)
+	clear(r.gone)
+	clear(r.newer)
 	r.tally = nil
 	r.announce()
 }
@@ -124,22 +135,36 @@ func (r *Registry) announce() {
 	r.changed = make(chan struct{})
 }
 
-// put stores or deletes one entry. One that cannot be read is deleted too, as it
-// would be on a replica that started after compaction.
+// put stores or deletes one entry. A record of a later format leaves a blank one.
+// Rubbish deletes it, as it would on a replica that started after compaction.
 func put[T any](entries map[string]T, id string, data []byte, complete func(*T)) error {
 	value, err := decode[T](data)
-	if value == nil || err != nil {
+	if errors.Is(err, ErrNewer) {
+		value = new(T)
+	} else if value == nil || err != nil {
 		delete(entries, id)
 		return err
 	}
 	complete(value)
 	entries[id] = *value
+	return err
+}
+
+// refuseNewer returns ErrNewer if a key that starts with prefix has a record of a later format.
+func (r *Registry) refuseNewer(prefix string) error {
+	r.mu.RLock()
+	defer r.mu.RUnlock()
+	for key := range r.newer {
+		if strings.HasPrefix(key, prefix) {
+			return ErrNewer
+		}
+	}
 	return nil
 }
 
 func write[T any](ctx context.Context, r *Registry, kind, id string, value T) error {
 	data, err := encode(value)
-	if err != nil {
+	if err := cmp.Or(err, r.refuseNewer(kind+"/"+id)); err != nil {
 		return err
 	}
 	return r.table.Append(ctx, []byte(kind+"/"+id), data)
@@ -170,15 +195,20 @@ func (r *Registry) Changed() <-chan struct{} {
 	return r.changed
 }
 
-// Client looks up a client by id.
-func (r *Registry) Client(id string) (Client, bool) {
-	if id == Root.ID {
-		return Root, true
-	}
+// Client looks up a client by id. It returns ErrNotFound or ErrNewer if it cannot.
+func (r *Registry) Client(id string) (Client, error) {
 	r.mu.RLock()
 	defer r.mu.RUnlock()
-	client, ok := r.clients[id]
-	return client, ok
+	switch client, ok := r.clients[id]; {
+	case id == Root.ID:
+		return Root, nil
+	case !ok:
+		return client, ErrNotFound
+	case r.newer[kindToken+"/"+id]:
+		return client, ErrNewer
+	default:
+		return client, nil
+	}
 }
 
 // Clients lists all but Root, by name.
@@ -201,7 +231,7 @@ func (r *Registry) DeleteClient(ctx context.Context, id string) error {
 		if err := r.erase(ctx, kindToken, id); err != nil {
 			return err
 		}
-		return r.erase(ctx, kindSubscription, id)
+		return r.eraseSubscription(ctx, id)
 	})
 }
 
@@ -214,5 +244,8 @@ func (r *Registry) Tally() *Tally {
 
 // PutTally stores a tally. Replicas may race: any one that wins is true.
 func (r *Registry) PutTally(ctx context.Context, t Tally) error {
+	if r.refuseNewer(kindSubscription) != nil {
+		return r.refuseNewer(kindTally) // t is not stored, since it may leave out that subscription's topics
+	}
 	return write(ctx, r, kindTally, "events", t)
 }

@@ -29,7 +29,15 @@ func (r *Registry) Subscription(client string) (Subscription, bool) {
 	r.mu.RLock()
 	defer r.mu.RUnlock()
 	s, ok := r.subscriptions[client]
-	return s, ok && r.exists(client)
+	return r.annotate(s), ok && r.exists(client)
+}
+
+// annotate adds what other records say of s. The caller holds mu.
+func (r *Registry) annotate(s Subscription) Subscription {
+	mark, marked := r.gone[s.Client]
+	s.Gone = marked && mark.Revision == s.Revision
+	s.Newer = r.newer[kindSubscription+"/"+s.Client] || r.newer[kindToken+"/"+s.Client] || r.newer[kindGone+"/"+s.Client]
+	return s
 }
 
 // Subscriptions lists them all, by client id.
@@ -39,7 +47,7 @@ func (r *Registry) Subscriptions() []Subscription {
 	var all []Subscription
 	for client, s := range r.subscriptions {
 		if r.exists(client) {
-			all = append(all, s)
+			all = append(all, r.annotate(s))
 		}
 	}
 	slices.SortFunc(all, func(a, b Subscription) int { return cmp.Compare(a.Client, b.Client) })
@@ -62,7 +70,7 @@ func (r *Registry) Subscribe(ctx context.Context, s Subscription) error {
 	return r.edit(ctx, func() error {
 		if old, ok := r.Subscription(s.Client); ok {
 			// Clients subscribe at every start-up, and that should disturb nothing.
-			if !old.Locked && old.UUID == s.UUID && old.Callback == s.Callback &&
+			if !old.Locked && !old.Gone && old.UUID == s.UUID && old.Callback == s.Callback &&
 				old.Max == s.Max && old.TimeoutMS == s.TimeoutMS && slices.Equal(old.Topics, s.Topics) {
 				return nil
 			}
@@ -79,14 +87,29 @@ func (r *Registry) Unsubscribe(ctx context.Context, client string) error {
 		if _, ok := r.Subscription(client); !ok {
 			return ErrNotFound
 		}
-		return r.erase(ctx, kindSubscription, client)
+		return r.eraseSubscription(ctx, client)
 	})
+}
+
+func (r *Registry) eraseSubscription(ctx context.Context, client string) error {
+	if err := r.erase(ctx, kindSubscription, client); err != nil {
+		return err
+	}
+	return r.erase(ctx, kindGone, client)
+}
+
+// MarkGone puts this revision of s on hold, until its client subscribes again.
+func (r *Registry) MarkGone(ctx context.Context, s Subscription) error {
+	return write(ctx, r, kindGone, s.Client, gone{s.Revision})
 }
 
 // UnsubscribeFrom takes one topic out of a client's subscription, or returns ErrNotFound.
 func (r *Registry) UnsubscribeFrom(ctx context.Context, client, topic string) error {
 	return r.edit(ctx, func() error {
 		s, ok := r.Subscription(client)
+		if s.Newer {
+			return ErrNewer
+		}
 		if !ok || !s.lists(topic) {
 			return ErrNotFound
 		}

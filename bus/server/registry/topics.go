@@ -67,6 +67,9 @@ func (r *Registry) bid(ctx context.Context, c Client, topic string) error {
 	if r.Owner(topic) != "" {
 		return nil
 	}
+	if err := r.refuseNewer(kindClaim + "/" + topic + "/"); err != nil {
+		return err
+	}
 	id := topic + "/" + rand.Text()
 	if err := write(ctx, r, kindClaim, id, claim{Publisher: c.Name}); err != nil {
 		return err
@@ -81,6 +84,9 @@ func (r *Registry) bid(ctx context.Context, c Client, topic string) error {
 // sent its events before ends. Only its owner or Root may.
 func (r *Registry) DeleteTopic(ctx context.Context, c Client, topic string, ends tail.Mark) error {
 	return r.edit(ctx, func() error {
+		if err := cmp.Or(r.refuseNewer(kindClaim+"/"+topic+"/"), r.refuseNewer(kindSubscription)); err != nil {
+			return err
+		}
 		if !slices.Contains(r.Topics(), topic) {
 			return ErrNotFound
 		}
