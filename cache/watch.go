@@ -33,6 +33,7 @@ type Watch struct {
 	settle time.Duration
 	// lastEvicted is the latest eviction of any of its subjects.
 	lastEvicted int64
+	wanted      bool
 }
 
 // Watch begins a fetch that depends on these subjects, of which the first is
@@ -50,6 +51,12 @@ func (c *Cache) Watch(source Source, subjects ...string) *Watch {
 		w.depend(name)
 	}
 	return w
+}
+
+// Wanted notes that a client asked for the value. Subjects added later count as used too.
+func (w *Watch) Wanted() {
+	w.wanted = true
+	w.MarkUsed(w.Sent)
 }
 
 // Rely makes the value need a lease, because that source announces some of its subjects.
@@ -74,6 +81,9 @@ func (w *Watch) depend(name string) (outdated int64) {
 	}
 	d, hash := w.cache.acquire(name, w.Sent)
 	w.dependencies = append(w.dependencies, d)
+	if w.wanted {
+		d.subject.usedAt.Store(w.Sent.mono)
+	}
 	evicted := w.cache.recent.last(hash)
 	swept, doubted := w.cache.lastDoubt(name, w.Sent, w.settle)
 	w.lastEvicted = max(w.lastEvicted, evicted)

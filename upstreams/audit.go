@@ -98,11 +98,11 @@ func audit(ctx context.Context, current func() *Set) {
 // no notification follows in the time that one may take.
 func (s *Set) check(ctx context.Context, kept *Document) {
 	req, _ := s.restore(kept.recipe)
-	latest, _, failure := s.get(ctx, req, kept, req.Path)
+	latest, failure := s.latest(ctx, req, kept)
 	if failure != nil {
 		return
 	}
-	missed := latest.Status != kept.Status || latest.Body != kept.Body || latest.Location != kept.Location
+	missed := !latest.equal(&kept.Content)
 	if missed && !sleep(ctx, s.cache.MaxLag()) {
 		return
 	}
@@ -112,4 +112,17 @@ func (s *Set) check(ctx context.Context, kept *Document) {
 		s.Evict(Change{URL: req.URL(), Deleted: latest.Status >= 400})
 	}
 	s.findings.record(req.Target, missed)
+}
+
+// latest asks the upstream for a document's content, and leaves the cache alone.
+func (s *Set) latest(ctx context.Context, req request, kept *Document) (Content, *Failure) {
+	if req.batch != nil {
+		content, failure, _ := s.lookUp(ctx, req, []string{req.id}, nil).element(req)
+		return content, failure
+	}
+	d, _, failure := s.get(ctx, req, kept, req.Path)
+	if failure != nil {
+		return Content{}, failure
+	}
+	return d.Content, nil
 }

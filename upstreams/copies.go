@@ -75,9 +75,7 @@ func (s *Set) findResources(base Target, body string, header http.Header) resour
 // targetsOf returns the URLs that a self link may mean. Nothing is called, so it
 // may have either scheme, as an event may. outside is set if no upstream covers it.
 func (s *Set) targetsOf(base Target, link string) (targets []Target, outside bool) {
-	// Of a template, only an optional query still names one resource.
-	link, _, _ = strings.Cut(link, "{?")
-	link, _, _ = strings.Cut(link, "{&")
+	link = withoutOptionalQuery(link)
 	if link == "" || strings.Contains(link, "{") {
 		return nil, false
 	}
@@ -92,6 +90,13 @@ func (s *Set) targetsOf(base Target, link string) (targets []Target, outside boo
 		}
 	}
 	return targets, isForeign && targets == nil
+}
+
+// withoutOptionalQuery drops the one part of a template without which it still names the same resource.
+func withoutOptionalQuery(link string) string {
+	link, _, _ = strings.Cut(link, "{?")
+	link, _, _ = strings.Cut(link, "{&")
+	return link
 }
 
 func (s *Set) watchResources(watch *cache.Watch, u *Upstream, r *resources) {

@@ -165,6 +165,13 @@ func (s *Set) store(d *Document, req request, key cache.Key, watch *cache.Watch,
 		watch.Void()
 		d.Unshareable = true
 	}
+	if !req.personal() && !d.Unshareable && (u.Refresh || u.audited()) {
+		// The id may be a slice of a large document.
+		req.id = strings.Clone(req.id)
+		if d.recipe = (&recipe{request: req, cacheKey: key}); u.Refresh {
+			watch.Remember(d.recipe)
+		}
+	}
 	d.Validity = watch.Validity
 	switch {
 	case d.Unshareable:

@@ -40,7 +40,7 @@ endpoints: {GET /a: {get: "shop:/a"}}`, origin.URL, settle), nil)
 		t.Fatal(err)
 	}
 	store := cache.New(cache.Options{Size: 1 << 20, MaxLag: maxLag, Local: local})
-	set, err := upstreams.NewSet(upstreams.SetOptions{Upstreams: setup.Upstreams(c), Cache: store, MaxBody: 1 << 20, MaxInFlight: 1 << 20, Logger: slog.Default()}, nil)
+	set, err := upstreams.NewSet(upstreams.SetOptions{Upstreams: setup.Upstreams(c), Cache: store, MaxBody: 1 << 20, MaxInFlight: 1 << 20, Logger: slog.New(slog.DiscardHandler)}, nil)
 	if err != nil {
 		t.Fatal(err)
 	}

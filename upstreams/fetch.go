@@ -14,6 +14,8 @@ type outcome struct {
 	overtaken bool
 	// settled is when the change that the fetch may have outrun has settled, if there is one.
 	settled cache.Instant
+	// sent is the lookup that a batch element came from.
+	sent string
 }
 
 func fetched(d *Document, watch *cache.Watch) outcome {
@@ -35,6 +37,8 @@ type Result struct {
 	StaleBecause *Failure
 	// Asked is set if the request waited on the upstream.
 	Asked bool
+	// Sent is the path and query, with all its ids, that was called for a batch element.
+	Sent string
 }
 
 // Pending is a fetch that one request has begun or joined. The fetch does not
@@ -45,8 +49,6 @@ type Pending struct {
 	key    cache.Key
 	now    cache.Instant
 	result Result
-	// suspect is the URL that the breaker knows the fetch by.
-	suspect string
 	// policyKey groups fetches that probably get the same Cache-Control.
 	policyKey cache.Key
 	// fill is nil if the result was known at once.
@@ -60,7 +62,7 @@ type Pending struct {
 // It does not block. ctx lends its values to the call, but not its deadline.
 func (s *Set) Fetch(ctx context.Context, caller Caller, read Read, now cache.Instant) *Pending {
 	req := caller.request(read)
-	p := &Pending{set: s, req: req, key: req.cacheKey(), now: now, suspect: req.Path}
+	p := &Pending{set: s, req: req, key: req.cacheKey(), now: now}
 	p.policyKey = p.key
 	p.run = func(fill *cache.Fill[outcome]) { s.fill(context.WithoutCancel(ctx), req, p.key, fill, true) }
 	if p.join() {
@@ -76,7 +78,7 @@ func (s *Set) Fetch(ctx context.Context, caller Caller, read Read, now cache.Ins
 func (p *Pending) join() bool {
 	switch {
 	case p.findFresh():
-	case p.req.Upstream.breakerOpen(p.suspect):
+	case p.req.Upstream.breakerOpen(p.req.Path):
 		p.result = p.failed(p.req.Upstream.breakerFailure())
 	case p.set.unshared.has(p.policyKey):
 		p.fill, p.led = p.set.fills.Unshared(p.key), true
@@ -99,7 +101,7 @@ func (p *Pending) findFresh() bool {
 // Ready returns the result if it needs no waiting. An optional part does not
 // wait for the trial call of an open breaker, which may well hang.
 func (p *Pending) Ready(optional bool) (Result, bool) {
-	if p.fill != nil && optional && p.req.Upstream.breakerBlocks(p.suspect) {
+	if p.fill != nil && optional && p.req.Upstream.breakerBlocks(p.req.Path) {
 		return p.failed(p.req.Upstream.breakerFailure()), true
 	}
 	return p.result, p.fill == nil
@@ -120,7 +122,9 @@ func (p *Pending) Wait(ctx context.Context) Result {
 		p.set.unshared.set(p.policyKey, o.document != nil && o.document.Unshareable)
 		switch {
 		case o.failure != nil:
-			return p.asked(p.failed(o.failure))
+			result := p.asked(p.failed(o.failure))
+			result.Sent = o.sent
+			return result
 		case !p.led && o.document.Unshareable:
 			// It was fetched for someone else, and may be theirs alone.
 			p.fill, p.led = p.set.fills.Unshared(p.key), true
@@ -129,7 +133,7 @@ func (p *Pending) Wait(ctx context.Context) Result {
 			p.fill = nil
 			p.join()
 		default:
-			return Result{Document: o.document, Asked: true}
+			return Result{Document: o.document, Asked: true, Sent: o.sent}
 		}
 		if p.led {
 			go p.run(p.fill)
@@ -181,6 +185,10 @@ func (p *Pending) usableStale(failed bool) *Document {
 
 // fill leads the fetch of one document. wanted says that a client asked for it.
 func (s *Set) fill(ctx context.Context, req request, key cache.Key, fill *cache.Fill[outcome], wanted bool) {
+	if req.batch != nil {
+		s.fillBatch(ctx, []claim{{req: req, key: key, fill: fill}}, nil, wanted)
+		return
+	}
 	u := req.Upstream
 	fill.AwaitTurn()
 	watch := fill.Begin(u.source(), req.subjects()...)
@@ -189,9 +197,7 @@ func (s *Set) fill(ctx context.Context, req request, key cache.Key, fill *cache.
 	}
 	defer watch.Close()
 	if wanted {
-		// Again at the end, for the subjects that the answer reveals.
-		watch.MarkUsed(watch.Sent)
-		defer watch.MarkUsed(watch.Sent)
+		watch.Wanted()
 	}
 
 	old, _ := cache.Get[*Document](s.cache, key)
@@ -203,13 +209,7 @@ func (s *Set) fill(ctx context.Context, req request, key cache.Key, fill *cache.
 	if d.resources.addresses != s.addresses {
 		d.resources = s.findResources(req.Target, d.Body, r.header)
 	}
-	if !req.personal() && (u.Refresh || u.audited()) {
-		d.recipe = &recipe{req, key}
-	}
 	s.store(d, req, key, watch, initialAge(r.header), fill.Superseded())
-	if u.Refresh && d.recipe != nil && !d.Unshareable {
-		watch.Remember(d.recipe)
-	}
 	fill.Finish(fetched(d, watch))
 }
 

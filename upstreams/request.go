@@ -11,6 +11,9 @@ import (
 type request struct {
 	Read
 	variant
+	// batch is set if the read would look up the one element with this id.
+	batch *Batch
+	id    string
 }
 
 // name joins the parts with control characters, which none but the last can hold.
@@ -58,7 +61,7 @@ type recipe struct {
 	cacheKey cache.Key
 }
 
-const recipeOverhead = 208
+const recipeOverhead = 192
 
 func (r *recipe) Key() cache.Key { return r.cacheKey }
 

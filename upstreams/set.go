@@ -30,7 +30,13 @@ type persistent struct {
 	inFlight atomic.Int64
 	refresh  refreshQueue
 	findings findings
-	unshared unshared
+	// unshared has the policy keys whose last answer could serve only its own
+	// request. Joining a fetch of one would mean waiting twice.
+	unshared keyMarks
+	// badIDs has the batch elements that made a lookup fail. They are asked for alone.
+	badIDs keyMarks
+	// failingLookups has the batch paths whose last failure was not one id's fault.
+	failingLookups keyMarks
 }
 
 // Upstream is one configured service.
