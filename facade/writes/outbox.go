@@ -5,7 +5,6 @@ package writes
 
 import (
 	"context"
-	"encoding/json"
 	"log/slog"
 	"sync"
 	"time"
@@ -58,7 +57,7 @@ func (o *outbox) add(changes []ledger.Change) (wait func() (published bool)) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	b := o.next
-	for _, event := range o.eventsOf(changes) {
+	for _, event := range o.validEvents(changes) {
 		key := event.URL + " " + string(event.Data)
 		if _, queued := b.events[key]; !queued {
 			cost := eventCost + 2*len(key)
@@ -82,21 +81,15 @@ func (o *outbox) add(changes []ledger.Change) (wait func() (published bool)) {
 	}
 }
 
-// eventsOf gives each cache group an event of its own, since an event's data is small.
-func (o *outbox) eventsOf(changes []ledger.Change) (events []bus.Event) {
-	add := func(event bus.Event) {
-		if err := event.Validate(); err != nil {
-			o.logger.Error("a write cannot be announced", "error", err)
-			return
-		}
-		events = append(events, event)
-	}
+// validEvents leaves out, and logs, what Kafka would never take.
+func (o *outbox) validEvents(changes []ledger.Change) (events []bus.Event) {
 	for _, change := range changes {
-		event := bus.Event{Type: bus.Type(change.Type), URL: change.URL}
-		add(event)
-		for _, group := range change.Groups {
-			event.Data, _ = json.Marshal(map[string][]string{"groups": {group}}) // strings cannot fail
-			add(event)
+		for _, event := range eventsOf(change) {
+			if err := event.Validate(); err != nil {
+				o.logger.Error("a write cannot be announced", "error", err)
+				continue
+			}
+			events = append(events, event)
 		}
 	}
 	return events
