@@ -167,6 +167,29 @@ func TestAGapReportedToOneReplicaReachesAll(t *testing.T) {
 	}
 }
 
+func TestSettleAppliesOnEveryReplicaAfterAGap(t *testing.T) {
+	s := newSite(t, "topics: [changes]")
+	first := s.Portico
+	s.config = strings.ReplaceAll(s.config, "settle: 0s", "settle: 3s")
+	s.Portico = s.replica()
+	time.Sleep(3 * time.Second) // start-up settles too
+	s.leased("/a/p/7", pause)
+	s.origin.Calls()
+
+	first.Do(t.Context(), "POST", first.AdminURL+"/events", "[]", "Authorization: Bearer t", "Portico-Gap: true").Is(204)
+	poll.Eventually(t, "the lagging service is asked again", func() bool { return s.Get("/a/p/7").Body == "0" && len(s.origin.Calls()) > 0 })
+	s.version.Add(1)
+	s.renews(s.Portico, "/a/p/7")
+}
+
+func TestATopicThatCanMatchNoUpstreamIsLogged(t *testing.T) {
+	s := newSite(t, `topics: [{name: rows, url: "https://typo.example/p/{id}", vars: {id: id}}]`)
+	s.AwaitLease()
+	if log := s.Log(); !strings.Contains(log, "under no upstream") || !strings.Contains(log, "topic=rows") {
+		t.Errorf("the log is %s", log)
+	}
+}
+
 func TestADecimalKeyEvictsOnlyItsPage(t *testing.T) {
 	s := newSite(t, "topics: ["+rows+"]")
 	s.keep(s.Portico, "/a/p/73")
