@@ -304,9 +304,9 @@ func TestAStreamHasAHeartbeatWhenQuietAndDuringASlowRebuild(t *testing.T) {
 	hold := origin.Hold("/p/2")
 	change(origin, p, "/p/2", `2`)
 	hold.Await()
-	const okHTTPsReadTimeout = 10 * time.Second
+	const clientPatience = 10 * time.Second // as OkHttp has by default
 	for _, l := range []*listener{quiet, rebuilding} {
-		_ = l.conn.SetReadDeadline(time.Now().Add(okHTTPsReadTimeout))
+		_ = l.conn.SetReadDeadline(time.Now().Add(clientPatience))
 		if line, err := l.lines.ReadString('\n'); line != ":\n" {
 			t.Fatalf("heard %q, %v", line, err)
 		}

@@ -44,13 +44,13 @@ func (p provider) says(claims jwt.MapClaims) string {
 }
 
 // stageProviders serves /me, which shows the path that its upstream was asked for.
-func stageProviders(t *testing.T, yaml, get string, a, b provider) (*scene.Origin, *scene.Portico) {
+func stageProviders(t *testing.T, yaml, get string, a, b provider) *scene.Portico {
 	origin := scene.NewOrigin(t)
 	origin.Handle("/who", func(w http.ResponseWriter, r *http.Request) {
 		scene.WriteJSON(w, r, fmt.Sprintf("%q", r.FormValue("is")))
 	})
 	endpoint := "GET /me: {get: 'api:/who?is=" + get + "', timeout: 30s}"
-	return origin, scene.Start(t, yaml+"\n"+apiConfig(notified, endpoint), scene.Env{"API": origin.URL, "A": a.URL, "B": b.URL})
+	return scene.Start(t, yaml+"\n"+apiConfig(notified, endpoint), scene.Env{"API": origin.URL, "A": a.URL, "B": b.URL})
 }
 
 func TestOnlyAccessTokensAreAccepted(t *testing.T) {
@@ -95,7 +95,7 @@ func TestOnlyAccessTokensAreAccepted(t *testing.T) {
 
 func TestEachIssuerHasItsOwnKeysAudiencesAndClients(t *testing.T) {
 	shop, cognito := newProvider(t), newProvider(t)
-	_, p := stageProviders(t, `
+	p := stageProviders(t, `
 auth:
   - {issuer: '${A}', audience: [ios, android]}
   - {issuer: '${B}', client_id: 3n4b5, subject_prefix: ''}`, "{claims.sub}", shop, cognito)
@@ -112,7 +112,7 @@ auth:
 func TestTwoIssuersThatGiveTheSameSubjectHaveTwoUsers(t *testing.T) {
 	shop, partner := newProvider(t), newProvider(t)
 	const issuers = "auth: [{issuer: '${A}', audience: shop-app}, {issuer: '${B}', audience: shop-app, subject_prefix: 'partner:'}]"
-	_, p := stageProviders(t, issuers+"\nrate_limit: {rate: 0.001, burst: 2}", "{claims.sub}", shop, partner)
+	p := stageProviders(t, issuers+"\nrate_limit: {rate: 0.001, burst: 2}", "{claims.sub}", shop, partner)
 	ours, theirs := shop.says(jwt.MapClaims{"sub": "7"}), partner.says(jwt.MapClaims{"sub": "7"})
 	for range 2 {
 		p.Get("/me", ours).Shows(`"7"`)
@@ -157,7 +157,7 @@ func TestIssuersThatCouldNeverWorkAreRefused(t *testing.T) {
 
 func TestClaimsNamedWithAColonOrByAURL(t *testing.T) {
 	a := newProvider(t)
-	_, p := stageProviders(t, "auth: {issuer: '${A}', audience: shop-app, claims: {tenant: 'custom:tenant', org: 'https://shop.example/org'}}",
+	p := stageProviders(t, "auth: {issuer: '${A}', audience: shop-app, claims: {tenant: 'custom:tenant', org: 'https://shop.example/org'}}",
 		"{claims.tenant}/{claims.org.id}/{claims.custom%3Atenant}", a, a)
 	p.Get("/me", a.says(jwt.MapClaims{"custom:tenant": "t1", "https://shop.example/org": map[string]int64{"id": 9007199254740993}})).Shows(`"t1/9007199254740993/t1"`)
 	if page := p.Get("/me", a.says(jwt.MapClaims{"tenant": "chosen"})); strings.Contains(page.Body, "chosen") {
@@ -168,7 +168,7 @@ func TestClaimsNamedWithAColonOrByAURL(t *testing.T) {
 func TestDiscoveryFollowsTheKeysAndMustNameItsIssuer(t *testing.T) {
 	a, b := newProvider(t), newProvider(t)
 	b.JSON(config.DiscoveryPath, fmt.Sprintf(`{"issuer": %q, "jwks_uri": %q}`, b.URL+"/", b.URL+identity.JWKSPath))
-	_, p := stageProviders(t, "auth: [{issuer: '${A}', audience: shop-app}, {issuer: '${B}', audience: shop-app, subject_prefix: b}]", "{claims.sub}", a, b)
+	p := stageProviders(t, "auth: [{issuer: '${A}', audience: shop-app}, {issuer: '${B}', audience: shop-app, subject_prefix: b}]", "{claims.sub}", a, b)
 	p.Get("/me", b.says(jwt.MapClaims{"sub": "1"})).Is(503)
 	if !strings.Contains(p.Log(), "write it exactly so") {
 		t.Errorf("the log is %s", p.Log())
@@ -207,7 +207,7 @@ func TestAKeyIsUsedWhateverItsCertificateAndAnUnusableOneIsLogged(t *testing.T) 
 		a, published := newProvider(t), httptest.NewRecorder()
 		a.Issuer.ServeHTTP(published, httptest.NewRequest("GET", identity.JWKSPath, nil))
 		a.JSON(identity.JWKSPath, strings.Replace(published.Body.String(), `[{`, `[{"kty": "future", "kid": "next-year"}, {"x5c": ["`+certificate+`"],`, 1))
-		_, p := stageProviders(t, "auth: {issuer: '${A}', audience: shop-app}", "{claims.sub}", a, a)
+		p := stageProviders(t, "auth: {issuer: '${A}', audience: shop-app}", "{claims.sub}", a, a)
 		p.Get("/me", a.says(jwt.MapClaims{"sub": "ada"})).Shows(`"ada"`)
 		if log := p.Log(); strings.Count(log, "a key cannot be used") != 1 || !strings.Contains(log, "kid=next-year") {
 			t.Errorf("the log is %s", log)
