@@ -118,19 +118,26 @@ func (x *exchange) requestID() string {
 	return x.id
 }
 
-// admit checks the token and the rate limit. A bad token counts against its address.
+// admit checks the caller and the rate limit. A bad token counts against its address.
 func (x *exchange) admit() *problem.Error {
-	mode := config.AuthNone
+	var refused *problem.Error
 	if x.route != nil {
-		mode = x.route.endpoint.Auth
+		refused = x.authorize()
 	}
-	refused := x.authenticate(mode)
 	if x.limiter != nil {
 		if wait := x.limiter.Take(x.caller()); wait > 0 {
 			return &problem.Error{Status: http.StatusTooManyRequests, Detail: "You have sent too many requests.", RetryAfter: wait}
 		}
 	}
 	return refused
+}
+
+// authorize checks the token, and then the endpoint's scopes and allow. Every way to a page or a write starts here.
+func (x *exchange) authorize() *problem.Error {
+	if refused := x.authenticate(x.route.endpoint.Auth); refused != nil {
+		return refused
+	}
+	return compose.Authorize(x.route.endpoint, &x.request)
 }
 
 // authenticate follows RFC 6750 §3. Even where a token is optional, a bad one is refused.

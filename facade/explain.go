@@ -29,7 +29,7 @@ func (f *Facade) Explain(link string, header http.Header) (*compose.Explanation,
 	if x.route == nil || x.route.plan == nil {
 		return nil, fmt.Errorf("no GET endpoint has the path %s", target.EscapedPath())
 	}
-	if refused := x.authenticate(x.route.endpoint.Auth); refused != nil {
+	if refused := x.authorize(); refused != nil {
 		return &compose.Explanation{Endpoint: x.endpointName(), Status: refused.Status, Problem: refused.Detail, Fetches: []*compose.Step{}}, nil //nolint:nilerr // the refusal is the explanation
 	}
 	return x.route.plan.Explain(&x.request), nil

@@ -90,7 +90,7 @@ func answerServerError(c *fiber.Ctx, err error) error {
 }
 
 func sendProblem(c *fiber.Ctx, err *problem.Error, requestID string) error {
-	if err.Status == http.StatusUnauthorized {
+	if err.Status == http.StatusUnauthorized || err.Challenge != "" {
 		c.Set(fiber.HeaderWWWAuthenticate, cmp.Or(err.Challenge, "Bearer"))
 	}
 	if err.RetryAfter > 0 {

@@ -103,5 +103,5 @@ func (x *exchange) resolveStream(f *Facade, headers *fasthttp.RequestHeader, pat
 	if x.route == nil || !x.route.endpoint.Live {
 		return live.Source{}, &problem.Error{Status: http.StatusGone, Detail: "This page is no longer live."}
 	}
-	return live.Source{Plan: x.route.plan, Request: &x.request, Changed: x.replaced}, x.authenticate(x.route.endpoint.Auth)
+	return live.Source{Plan: x.route.plan, Request: &x.request, Changed: x.replaced}, x.authorize()
 }

@@ -67,7 +67,7 @@ func (x *exchange) currentPage() writes.Page {
 	if read.route == nil || read.route.plan == nil {
 		return writes.Page{}
 	}
-	if err := read.authenticate(read.route.endpoint.Auth); err != nil {
+	if err := read.authorize(); err != nil {
 		return writes.Page{Status: err.Status}
 	}
 	page, _, err := read.findPage()

@@ -7,7 +7,7 @@ type Error struct {
 	Status   int
 	Detail   string
 	Upstream string
-	// Challenge is the WWW-Authenticate header for a 401.
+	// Challenge is the WWW-Authenticate header, for a 401 or a missing scope.
 	Challenge  string
 	RetryAfter time.Duration
 }
