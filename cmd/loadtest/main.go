@@ -21,10 +21,12 @@ type commands struct {
 	Aim       aimCommand       `cmd:"" help:"Send a fixed rate to a façade that is already running."`
 	Peers     peersCommand     `cmd:"" help:"Compare a cached page with bare Fiber, Varnish and nginx."`
 	Paths     pathsCommand     `cmd:"" help:"Compare each fast path with its baseline."`
+	Screens   screensCommand   `cmd:"" help:"Compare a personal page with a hand-written BFF, and computed fields with copied ones."`
 	Soak      soakCommand      `cmd:"" help:"Watch memory with ten times more data than the cache holds."`
 	Failures  failuresCommand  `cmd:"" help:"Measure pages with the photo service dead or hanging, and under overload."`
 	Bus       busload.Command  `cmd:"" help:"Measure the HTTP bus on Apache Kafka: the delay to a webhook, and publishes a second."`
 	Bare      rig.Bare         `cmd:"" hidden:"" help:"Be the bare Fiber server of the other commands."`
+	BFF       rig.BFF          `cmd:"" name:"bff" hidden:"" help:"Be the hand-written BFF of screens."`
 }
 
 // binaryFlag is shared by the commands that start Portico.

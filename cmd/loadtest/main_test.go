@@ -53,6 +53,11 @@ func TestTheFiveScenarios(t *testing.T) {
 		`^cached  +30 `, `^cached, 20 changes/s  +30 `)
 }
 
+func TestPorticoAndAHandWrittenBFFGiveEqualPersonalPages(t *testing.T) {
+	expectRun(t, "screens --server-cpu= --searches=20 --users=30 --rounds=1 --duration=500ms", "",
+		`equal JSON on 30 pages, which mark [1-9]\d* favourites`, `^CPU, Portico / hand-written BFF +\d`, `MiB in \d+ entries`, `^CPU, computed / copied +\d`)
+}
+
 func TestBadArgumentsAreNamed(t *testing.T) {
 	for command, want := range map[string]string{
 		"--rate=0":             "above zero",

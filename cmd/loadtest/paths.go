@@ -116,13 +116,9 @@ func (c *pathsCommand) signedIn(ctx context.Context, r *rig.Rig) error {
 	if s.portico, err = r.Portico(s.backend, rig.Settings{SignIn: true}); err != nil {
 		return err
 	}
-	credentials := make([]string, rig.Pages)
-	for i := range credentials {
-		token, err := s.backend.Issuer.Token("user-" + strconv.Itoa(i))
-		if err != nil {
-			return err
-		}
-		credentials[i] = "Authorization: Bearer " + token
+	credentials, err := signIn(s.backend, rig.Pages)
+	if err != nil {
+		return err
 	}
 	anonymous := closedloop.Load{Addr: s.portico.Addr, Connections: 1, Count: 1, Requests: plainPages("", 1), Status: http.StatusUnauthorized}
 	if _, err := closedloop.Run(ctx, anonymous); err != nil {

@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"net/http"
+	"strconv"
 
 	"github.com/portico-bff/portico/cmd/loadtest/closedloop"
 	"github.com/portico-bff/portico/cmd/loadtest/rig"
@@ -71,4 +72,17 @@ func warm(ctx context.Context, server *rig.Server, count int, requests closedloo
 	twice := func(buffer []byte, n int) []byte { return requests(buffer, n%count) }
 	_, err := closedloop.Run(ctx, closedloop.Load{Addr: server.Addr, Connections: 1, Requests: twice, Status: http.StatusOK, Count: 2 * count})
 	return err
+}
+
+// signIn returns an Authorization line for each of the users 0 to count-1.
+func signIn(backend *rig.Backend, count int) ([]string, error) {
+	credentials := make([]string, count)
+	for user := range credentials {
+		token, err := backend.Issuer.Token(strconv.Itoa(user))
+		if err != nil {
+			return nil, err
+		}
+		credentials[user] = "Authorization: Bearer " + token
+	}
+	return credentials, nil
 }

@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"strconv"
 
+	"github.com/portico-bff/portico/fixtures/identity"
 	"github.com/portico-bff/portico/fixtures/process"
 )
 
@@ -37,7 +38,7 @@ func (r *Rig) peer(program, configName string, origin *Origin, arguments func(ad
 	if err != nil {
 		return nil, fmt.Errorf("%w (on Debian: apt-get install varnish nginx-light, and put /usr/sbin on PATH)", err)
 	}
-	return r.listening(func(addr string) ([]string, error) {
+	return r.listening(PagePath(0), func(addr string) ([]string, error) {
 		config, err := r.writeConfig(configName, configValues{Listen: addr, Origin: origin.Addr})
 		return append([]string{path}, arguments(addr, config)...), err
 	})
@@ -45,7 +46,7 @@ func (r *Rig) peer(program, configName string, origin *Origin, arguments func(ad
 
 // Bare starts this program's Bare server, with copies of the first pages of a running Portico.
 func (r *Rig) Bare(portico *Server, backend *Backend, pages int) (*Server, error) {
-	return r.listening(func(addr string) ([]string, error) {
+	return r.listening(PagePath(0), func(addr string) ([]string, error) {
 		self, err := os.Executable()
 		return []string{
 			self, "bare", "--listen", addr, "--source", portico.URL(""), "--pages", strconv.Itoa(pages),
@@ -54,8 +55,8 @@ func (r *Rig) Bare(portico *Server, backend *Backend, pages int) (*Server, error
 	})
 }
 
-// listening starts a server on a free address and waits until it serves the first page.
-func (r *Rig) listening(command func(addr string) ([]string, error)) (*Server, error) {
+// listening starts a server on a free address and waits until it serves path.
+func (r *Rig) listening(path string, command func(addr string) ([]string, error)) (*Server, error) {
 	addrs, err := process.FreeAddrs(1)
 	if err != nil {
 		return nil, err
@@ -68,5 +69,13 @@ func (r *Rig) listening(command func(addr string) ([]string, error)) (*Server, e
 	if err != nil {
 		return nil, err
 	}
-	return server, server.WaitHTTP(server.URL(PagePath(0)))
+	return server, server.WaitHTTP(server.URL(path))
+}
+
+// BFF starts this program again as the hand-written BFF.
+func (r *Rig) BFF(backend *Backend, accounts string) (*Server, error) {
+	return r.listening("/healthz", func(addr string) ([]string, error) {
+		self, err := os.Executable()
+		return []string{self, "bff", "--listen", addr, "--search", backend.Search.URL(), "--accounts", accounts, "--jwks", backend.Products.URL() + identity.JWKSPath}, err
+	})
 }

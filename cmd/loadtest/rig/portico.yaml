@@ -6,7 +6,7 @@ admin:
 cache:
   size: {{.}}
 {{- end}}
-{{- if .SignIn}}
+{{- if or .SignIn .Accounts}}
 auth:
   jwks: {{.JWKS}}
   issuer: {{.Issuer}}
@@ -20,6 +20,9 @@ upstreams:
   search: {url: "{{.Shop.Search.URL}}"}
   products: {url: "{{.Shop.Products.URL}}", notified: true}
   photos: {url: "{{.Shop.Photos.URL}}", notified: true}
+{{- with .Accounts}}
+  accounts: {url: "{{.}}", notified: true}
+{{- end}}
 {{- define "items"}}{follow: _links.products, optional: true, fields: {id: id, name: name, price: price, description: description, photo: {follow: _links.photo, optional: true, fields: {url: url, width: width}}}}{{end}}
 endpoints:
   GET /v1/search:
@@ -40,3 +43,32 @@ endpoints:
   # The shop ignores the edition, but to a cache each one is another document.
   GET /v1/products/{id}:
     get: products:/products/{id}{?edition}
+{{- if .Accounts}}
+  GET /v1/personal:
+    get: search:/search{?page}
+    let:
+      favourites: {get: "accounts:/users/{claims.sub}/favourites", at: ids}
+    fields:
+      total: total
+      items:
+        follow: _links.products
+        optional: true
+        fields:
+          id: id
+          name: name
+          description: description
+          price: &price {expr: "money(this.price, this.currency, 'en')"}
+          in_stock: &in_stock {expr: this.stock > 0}
+          favourite: {expr: this.id in favourites}
+          photo: &photo {follow: _links.photo, optional: true, fields: {url: url, width: width}}
+  GET /v1/computed:
+    get: search:/search{?page}
+    auth: none
+    fields:
+      items: {follow: _links.products, optional: true, fields: {id: id, name: name, description: description, price: *price, in_stock: *in_stock, photo: *photo}}
+  GET /v1/copied:
+    get: search:/search{?page}
+    auth: none
+    fields:
+      items: {follow: _links.products, optional: true, fields: {id: id, name: name, description: description, price: price, in_stock: stock, photo: *photo}}
+{{- end}}

@@ -127,7 +127,8 @@ func (s *Server) URL(path string) string { return "http://" + s.Addr + path }
 // Settings is how a Portico departs from the defaults.
 type Settings struct {
 	CacheSize string
-	SignIn    bool // demand a token of the shop's issuer
+	SignIn    bool   // demand a token of the shop's issuer
+	Accounts  string // the URL from Rig.Accounts, which adds the screens
 }
 
 // Portico starts the real binary in front of a backend, and waits until it is caught up with Kafka.
