@@ -64,6 +64,7 @@ func storm(ctx context.Context) error {
 	if report.Pages > 0 {
 		fmt.Printf("\nseed %d: %d pages (%.1f%% hits), %d versions, %d writes, %d kinds of fault: %d violations\n",
 			*seed, report.Pages, report.HitRate(), report.Versions, report.Writes, len(report.Faults), report.Violations)
+		fmt.Println("whole pages of each kind:", report.Whole)
 	}
 	for _, violation := range report.First {
 		fmt.Println(" ", violation)

@@ -3,13 +3,23 @@ package setup
 import (
 	"github.com/portico-bff/portico/bus/cluster"
 	"github.com/portico-bff/portico/facade/config"
+	"github.com/portico-bff/portico/internal/oauth"
 )
 
-// Cluster returns how to reach the brokers.
+// Cluster returns how to reach the brokers. Call it at start-up only: once an
+// OAuth2 token has been used, it is renewed for as long as the process lives.
 func Cluster(k *config.Kafka) cluster.Options {
 	o := cluster.Options{Brokers: config.Strings(k.Brokers), TLS: k.TLS.Config()}
-	if k.SASL != nil {
-		o.SASL, _ = cluster.Mechanism(k.SASL.Mechanism, k.SASL.User, k.SASL.Password) // the config has checked them
+	switch account := k.SASL; {
+	case account == nil:
+	case account.OAuth2 != nil:
+		bearer := cluster.OAuthBearer{Tokens: oauth.NewSource(TokenOptions(account.OAuth2)), Extensions: map[string]string{}}
+		for _, extension := range account.Extensions {
+			bearer.Extensions[extension.Name] = extension.Value
+		}
+		o.SASL = bearer
+	default:
+		o.SASL, _ = cluster.Mechanism(account.Mechanism, account.User, account.Password) // the config has checked them
 	}
 	return o
 }

@@ -107,7 +107,7 @@ func (d *Dispatcher) loggerFor(s registry.Subscription) *slog.Logger {
 // eventIn returns the event in a record, in the form that subscribers expect.
 // Other producers share the topic: what is not an event has no Topic, and so no subscriber.
 func eventIn(record tail.Record) bus.Event {
-	e, err := bus.ParseEvent(record.Value)
+	e, err := bus.ParseRecord(record.Header, record.Value)
 	if err != nil {
 		return bus.Event{}
 	}

@@ -9,6 +9,7 @@ import (
 	"hash/crc32"
 	"io"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/segmentio/kafka-go/protocol"
@@ -43,6 +44,16 @@ type Record struct {
 	Headers    []Header
 	// Epoch is the leader epoch in which it was written.
 	Epoch int32
+}
+
+// Header returns the last value of a header, whose name may be in any letter case, or "".
+func (r Record) Header(name string) string {
+	for _, h := range slices.Backward(r.Headers) {
+		if strings.EqualFold(h.Key, name) {
+			return string(h.Value)
+		}
+	}
+	return ""
 }
 
 // Header is a record's header: a Key and a Value.
