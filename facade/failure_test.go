@@ -67,7 +67,7 @@ func TestThePagesDeadlineCutsALongerTimeout(t *testing.T) {
 func TestWhichStatusesPassThrough(t *testing.T) {
 	origin, p := stage(t, apiConfig(patient, item, "GET /parent/{id}: {get: 'api:/parent', fields: {x: {get: 'api:/p/{id}'}}}"))
 	origin.JSON("/parent", `{}`)
-	for status, root := range map[int]int{400: 400, 401: 401, 403: 403, 404: 404, 410: 410, 405: 502, 429: 502, 500: 502, 503: 502} {
+	for status, root := range map[int]int{400: 400, 401: 401, 403: 403, 404: 404, 410: 410, 405: 502, 429: 429, 500: 502, 503: 502} {
 		id := fmt.Sprint(status)
 		origin.Status("/p/"+id, status)
 		if a := p.Get("/p/"+id).Is(root).Has("Content-Type", "application/problem+json"); a.At("status").Int() != int64(root) || a.At("request_id").Str == "" {
@@ -110,7 +110,7 @@ func TestRetries(t *testing.T) {
 	failFirst("bug", 1, 500)
 	failFirst("later", 1, 429, "3600")
 	p.Get("/p/bug").Is(502)
-	p.Get("/p/later").Is(502)
+	p.Get("/p/later").Is(429)
 	origin.Expect("/p/bug", "/p/later")
 
 	failFirst("soon", 1, 503, "1")

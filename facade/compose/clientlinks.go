@@ -47,7 +47,7 @@ func (c *Composer) ClientURL(target upstreams.Target) (string, bool) {
 // carried reads a link's query as the variables that a fetch would
 // have put there. Each of them is listed, even if the link lacks it.
 func carried(fetch *screen.Fetch, query string) (variables Variables) {
-	given, _ := url.ParseQuery(query) // a pair that cannot be read carries nothing
+	given := uri.Query(query)
 	if fetch.Template != nil {
 		for _, v := range fetch.Template.Variables {
 			if v.Parameter != "" {

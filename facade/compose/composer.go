@@ -16,6 +16,7 @@ import (
 	"github.com/portico-bff/portico/cache"
 	"github.com/portico-bff/portico/facade/config"
 	"github.com/portico-bff/portico/facade/screen"
+	"github.com/portico-bff/portico/internal/cachecontrol"
 	"github.com/portico-bff/portico/internal/problem"
 	"github.com/portico-bff/portico/upstreams"
 )
@@ -46,6 +47,8 @@ type Plan struct {
 	// vary is the headers that every page of it depends on, and varyHeader the same, joined.
 	vary       []string
 	varyHeader string
+	// directives are its cache_control.
+	directives []cachecontrol.Directive
 	// whole is the page before any fetch, and narrowed the same for recent ?fields= values.
 	whole    *outline
 	narrowed *lru.Cache[string, *outline]
@@ -82,11 +85,12 @@ func New(c *config.Config, set *upstreams.Set, store *cache.Cache) *Composer {
 			continue
 		}
 		p.readInputs()
+		p.directives, _ = cachecontrol.Split(e.CacheControl)     // the config has checked it
 		p.narrowed, _ = lru.New[string, *outline](maxNarrowings) // fails only for a size below one
 		for n := range e.Root.All() {
 			if b := n.Batch(); b != nil {
 				at := strings.TrimPrefix(string(cmp.Or(n.At, screen.This)), screen.RootPrefix)
-				composer.batches[b] = &upstreams.Batch{Variable: b.Variable, At: at, Key: string(b.Key), Max: b.Max, Resource: b.Resource}
+				composer.batches[b] = &upstreams.Batch{Variable: b.Variable, At: at, Key: string(b.Key), Max: b.Max, Many: b.Many, Resource: b.Resource}
 			}
 		}
 		p.whole = p.newOutline(e.Root)

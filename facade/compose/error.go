@@ -26,7 +26,7 @@ func overloaded(detail string) *problem.Error {
 // pageError picks the status for the failure of h, which no optional node absorbed.
 func (b *build) pageError(h *hole, failure *upstreams.Failure) *problem.Error {
 	err := &problem.Error{
-		Status: failure.Gateway(), Upstream: failure.Upstream,
+		Status: failure.Gateway(), Upstream: failure.Upstream, RetryAfter: failure.RetryAfter,
 		Detail: fmt.Sprintf("The upstream %s failed: %s.", failure.Upstream, failure.Detail),
 	}
 	if failure.Upstream == "" {
@@ -36,19 +36,18 @@ func (b *build) pageError(h *hole, failure *upstreams.Failure) *problem.Error {
 		err.Status, err.Challenge = failure.Status, failure.Challenge
 		err.Detail = fmt.Sprintf("The upstream %s answered %d %s.", failure.Upstream, failure.Status, http.StatusText(failure.Status))
 	}
-	if err.Status == http.StatusServiceUnavailable {
-		err.RetryAfter = failure.RetryAfter
-	}
 	return err
 }
 
 // passesThrough reports whether an upstream's status is about the caller's own request.
 func (b *build) passesThrough(h *hole, failure *upstreams.Failure) bool {
-	root := h.node.Parent == nil && h.view != more
+	root := h.node.Parent == nil && (h.view != more || h.node.Batch() != nil)
 	switch failure.Status {
 	case http.StatusUnauthorized:
 		return root || h.target.Upstream != nil && b.caller.SendsCredential(h.target.Upstream)
-	case http.StatusBadRequest, http.StatusForbidden, http.StatusNotFound, http.StatusGone:
+	// Others, such as 405 and 415, are about how Portico made the call.
+	case http.StatusBadRequest, http.StatusPaymentRequired, http.StatusForbidden, http.StatusNotFound, http.StatusConflict, http.StatusGone,
+		http.StatusRequestURITooLong, http.StatusUnprocessableEntity, http.StatusLocked, http.StatusTooManyRequests, http.StatusUnavailableForLegalReasons:
 		return root
 	}
 	return false

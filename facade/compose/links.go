@@ -85,8 +85,9 @@ func readLink(value gjson.Result) (link string, template *uri.Template) {
 			}
 		}
 	}
-	if link = strings.Clone(link); strings.Contains(link, "{") {
-		template, _ = uri.ParseTemplate(link) // what is no template is a link as it stands
+	link = strings.Clone(link)
+	if declared := value.Get("templated"); !value.IsObject() || declared.Type != gjson.False {
+		template = uri.LinkTemplate(link, value.IsObject() && declared.Type == gjson.True)
 	}
 	return link, template
 }

@@ -12,6 +12,9 @@ import (
 	"github.com/portico-bff/portico/upstreams"
 )
 
+// maxEmptyPages in a row end a list. Some services link on for ever past the end.
+const maxEmptyPages = 4
+
 // elementsOf yields those of an array. Any other value counts as one element, and null as none.
 func elementsOf(value gjson.Result) iter.Seq[gjson.Result] {
 	return func(yield func(gjson.Result) bool) {
@@ -40,7 +43,8 @@ func (p *projector) list(f *fragment, n *screen.Node, values iter.Seq[gjson.Resu
 	}
 	if open || n.Paged() || slices.ContainsFunc(elements, func(h hole) bool { return h.kind != inline || h.checked || h.inner.holes != nil }) {
 		f.add(hole{kind: list, node: n, target: p.source.Target, detail: &detail{
-			inner: fragment{holes: slices.Clone(elements)}, next: next, body: p.source.Body, watch: p.source.Watch, ordered: open && n.Order != nil,
+			inner: fragment{holes: slices.Clone(elements)}, next: next, body: p.source.Body, watch: p.source.Watch,
+			ordered: open && n.Order != nil, empty: taken == 0,
 		}})
 		return
 	}
@@ -69,7 +73,9 @@ func (w *walk) list(h *hole, s *slot, at place) error {
 	s.kids = w.slots(len(elements) + 1)[:len(elements)]
 	for i := range elements {
 		inner := place{scope: at.scope, join: at.join}
-		if at.ranking != nil {
+		if elements[i].view == more {
+			inner.ranking, inner.trail = at.ranking, &trail{taken: i * maxOrdered}
+		} else if at.ranking != nil {
 			inner.candidate = at.ranking.enter(taken + i)
 			s.kids[i].candidate = inner.candidate
 		}
@@ -77,11 +83,17 @@ func (w *walk) list(h *hole, s *slot, at place) error {
 			return err
 		}
 	}
-	if taken += len(elements); h.next == nil || limit > 0 && taken >= limit {
+	empty := 0
+	if h.empty {
+		if empty = 1; at.trail != nil {
+			empty += at.trail.empty
+		}
+	}
+	if taken += len(elements); h.next == nil || limit > 0 && taken >= limit || empty == maxEmptyPages {
 		return nil
 	}
 	s.kids = s.kids[:len(elements)+1]
-	at.trail = &trail{from: h.read(), earlier: at.trail, taken: taken}
+	at.trail = &trail{from: h.read(), earlier: at.trail, taken: taken, empty: empty}
 	return w.hole(h.next, &s.kids[len(elements)], at)
 }
 
@@ -120,6 +132,15 @@ func (r *renderer) elements(h *hole, s *slot) *failed {
 		if i == len(elements) {
 			_, err := r.value(h.next, kid)
 			return err
+		}
+		if limit := h.node.Limit; limit > 0 && h.node.Order == nil && h.node.Batch() != nil && r.indexes[depth].index >= limit {
+			return nil
+		}
+		if elements[i].view == more {
+			if _, err := r.value(&elements[i], kid); err != nil {
+				return err
+			}
+			continue
 		}
 		start, c := len(r.out), kid.candidate
 		if c != nil {

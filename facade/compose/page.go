@@ -1,10 +1,12 @@
 package compose
 
 import (
+	"cmp"
 	"encoding/base64"
 	"encoding/binary"
 	"math/bits"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 	"unsafe"
@@ -14,6 +16,7 @@ import (
 	"github.com/portico-bff/portico/cache"
 	"github.com/portico-bff/portico/facade/coding"
 	"github.com/portico-bff/portico/facade/screen"
+	"github.com/portico-bff/portico/internal/cachecontrol"
 	"github.com/portico-bff/portico/upstreams"
 )
 
@@ -50,8 +53,10 @@ type Page struct {
 	encoded [coding.Count]encoded
 
 	// parts are the links that it was built from.
-	parts                         []*hole
-	varies                        uint64
+	parts  []*hole
+	varies uint64
+	// freshUntil is when the first part that is kept by HTTP's rules expires, if one is.
+	freshUntil                    cache.Instant
 	private, noStore, unshareable bool
 	// source is the endpoint's own get, if its upstream gave it sourceTag.
 	source    *hole
@@ -95,7 +100,7 @@ func (p *Page) note(b *build, h *hole, s *slot) {
 		if h.node.Parent == nil && part.etag != "" {
 			p.source, p.sourceTag = h, part.etag
 		}
-		p.Born = cache.Earliest(p.Born, part.born)
+		p.Born, p.freshUntil = cache.Earliest(p.Born, part.born), cache.Earliest(p.freshUntil, part.freshUntil)
 		p.private, p.noStore = p.private || part.private, p.noStore || part.noStore
 		p.unshareable, p.Stale = p.unshareable || part.unshareable, p.Stale || s.stale
 	}
@@ -139,10 +144,12 @@ func (p *Page) finish(plan *Plan, body []byte) {
 		p.CacheControl = "private, no-cache"
 	case p.Stale:
 		p.CacheControl = "no-cache"
+	case e.CacheControl != "no-cache":
+		p.CacheControl = p.restrict(plan.directives)
 	case p.private:
-		p.CacheControl = makePrivate(e.CacheControl)
+		p.CacheControl = "private, no-cache"
 	default:
-		p.CacheControl = e.CacheControl
+		p.CacheControl = "no-cache"
 	}
 }
 
@@ -166,16 +173,28 @@ func (p *Page) AppendETag(text []byte, e coding.Coding) []byte {
 	return append(text, '"')
 }
 
-// makePrivate replaces whatever in a Cache-Control value speaks to shared caches.
-func makePrivate(directives string) string {
-	private := "private"
-	for directive := range strings.SplitSeq(directives, ",") {
-		directive = strings.TrimSpace(directive)
-		if name, _, _ := strings.Cut(strings.ToLower(directive), "="); name != "public" && name != "private" && name != "s-maxage" {
-			private += ", " + directive
+// restrict returns the endpoint's Cache-Control, without what speaks to shared
+// caches if the page is private, and with no lifetime longer than a part's.
+func (p *Page) restrict(directives []cachecontrol.Directive) string {
+	var kept []string
+	if p.private {
+		kept = []string{"private"}
+	}
+	// Clients subtract Age, which counts from Born.
+	lifetime := int64(max(p.freshUntil.Since(p.Born), 0).Round(time.Millisecond) / time.Second)
+	capped := !p.freshUntil.IsZero()
+	for _, d := range directives {
+		seconds, _ := strconv.ParseInt(d.Value, 10, 64) // one too large gives the largest
+		switch {
+		case p.private && (d.Name == "public" || d.Name == "private" || d.Name == "s-maxage"):
+		case capped && lifetime == 0 && (strings.HasPrefix(d.Name, "stale-") || d.Name == "immutable"):
+		case capped && (d.Name == "max-age" || d.Name == "s-maxage") && seconds > lifetime:
+			kept = append(kept, d.Name+"="+strconv.FormatInt(lifetime, 10))
+		default:
+			kept = append(kept, d.Text)
 		}
 	}
-	return private
+	return cmp.Or(strings.Join(kept, ", "), "no-cache")
 }
 
 // keep stores the page, even if it has expired already: its links speed up the next build.

@@ -1,6 +1,8 @@
 package compose
 
 import (
+	"errors"
+	"maps"
 	"net/url"
 	"slices"
 	"strings"
@@ -9,51 +11,104 @@ import (
 
 	"github.com/portico-bff/portico/facade/config"
 	"github.com/portico-bff/portico/facade/screen"
+	"github.com/portico-bff/portico/internal/uri"
 )
+
+var errUncarried = errors.New("its link says which page it is in a way that the endpoint cannot pass on, so the app would get this page again; " +
+	"name the cursor or page number in get or query, or for a bare token write page: {NAME: this.token}")
 
 // pageLink writes a page node.
 func (p *projector) pageLink(f *fragment, n *screen.Node, current gjson.Result) {
-	if link := p.pagingLink(n, current, n.Link, n.Rel); link != "" {
-		f.add(deferredHole(n, whole, otherPage(link)))
-	} else {
+	link := p.pagingLink(n, current, n.Link, n.Rel)
+	if link == "" {
 		f.write("null")
+		return
 	}
-}
-
-// otherPage is an upstream's link to another page of the same list.
-type otherPage string
-
-func (link otherPage) size() int { return len(link) }
-
-func (otherPage) lets(*screen.Node) []*screen.Let { return nil }
-
-// resolve leaves what the link does not decide as it is in the request.
-func (link otherPage) resolve(b *build, h *hole, _ *place) hole {
-	address, _, _ := strings.Cut(string(link), "#")
-	_, query, _ := strings.Cut(address, "?")
-	fetcher := h.node
+	link, _, _ = strings.Cut(link, "#")
+	path, query, _ := strings.Cut(link, "?")
+	fetcher := n
 	for fetcher.Fetch == nil {
 		fetcher = fetcher.Parent
 	}
-	carried := carried(fetcher.Fetch, query)
-	given, _ := url.ParseQuery(query) // as in carried
+	page := &otherPage{carried: carried(fetcher.Fetch, query), given: uri.Query(query), bytes: len(link)}
 
-	own, _ := b.plan.url(func(name string) []string {
-		requested, _ := b.variables.Lookup(name)
-		if slices.Contains(b.plan.Endpoint.Pattern.Names, name) {
-			return requested
+	// A proxy may have put a prefix on the link, so only the last steps are compared.
+	ownPath, ownQuery, _ := strings.Cut(p.source.Path, "?")
+	page.elsewhere = path != "" && lastStep(path) != lastStep(ownPath)
+	target, err := p.plan.composer.resolveLink(p.source.Target, link)
+	if pattern := fetcher.Fetch.Pattern; err == nil && pattern != nil {
+		reference, _ := target.Reference()
+		if inPath, ok := pattern.Lookup(reference); ok {
+			page.elsewhere = false
+			for _, name := range pattern.Names {
+				page.carried = page.carried.with(name, inPath(name))
+			}
 		}
+	}
+	own := uri.Query(ownQuery)
+	page.isSelf = err == nil && target.Subject() == p.source.Subject() && maps.EqualFunc(page.given, own, slices.Equal)
+	for name, values := range page.given {
+		page.elsewhere = page.elsewhere || !slices.Equal(values, own[name]) && !fetcher.Fetch.Sets(name)
+	}
+	f.add(deferredHole(n, whole, page))
+}
+
+func lastStep(path string) string {
+	path = strings.TrimSuffix(path, "/")
+	return uri.Decode(path[strings.LastIndexByte(path, '/')+1:])
+}
+
+// otherPage is an upstream's link to another page of the same list.
+type otherPage struct {
+	// given is the link's query, and carried the link as the variables of the fetch.
+	given   url.Values
+	carried Variables
+	// elsewhere is set if the link differs from its document's URL in a way that no variable carries.
+	elsewhere, isSelf bool
+	bytes             int
+}
+
+func (o *otherPage) size() int { return 512 + 4*o.bytes }
+
+func (*otherPage) lets(*screen.Node) []*screen.Let { return nil }
+
+// resolve leaves what the link does not decide as it is in the request.
+func (o *otherPage) resolve(b *build, h *hole, _ *place) hole {
+	e, moved := b.plan.Endpoint, false
+	link, _ := b.plan.url(func(name string) []string {
+		requested := b.variables.values(name)
 		// A cursor may stand for the whole query, but the endpoint still asks for its own.
-		required := slices.ContainsFunc(b.plan.Endpoint.Parameters, func(p config.Parameter) bool { return p.Name == name && p.Required })
-		if values, ok := carried.Lookup(name); ok && (values != nil || !required) {
-			return values
+		required := slices.Contains(e.Pattern.Names, name) || slices.ContainsFunc(e.Parameters, func(p config.Parameter) bool { return p.Name == name && p.Required })
+		values, ok := o.carried.Lookup(name)
+		if !ok || values == nil && required {
+			if values = o.given[name]; values == nil || name == config.FieldsParameter || slices.Contains(e.Pattern.Names, name) {
+				return requested
+			}
 		}
-		if values := given[name]; values != nil && name != config.FieldsParameter {
-			return values
-		}
-		return requested
+		moved = moved || !isEmpty(values) && !slices.Equal(values, requested)
+		return values
 	})
-	return textHole(h.node, appendURL(nil, own))
+	current, _ := b.plan.url(b.variables.values)
+	switch way := direction(h.node); {
+	case moved, way == "first", way == "self", way == "last":
+	case o.isSelf:
+		return textHole(h.node, []byte("null")) // a page that is its own neighbour has none
+	case link == current || o.elsewhere && way == "next":
+		return failedHole(h.node, whole, errUncarried)
+	}
+	return textHole(h.node, appendURL(nil, link))
+}
+
+// direction tells from its names which page a page node leads to. The first and
+// the last may rightly be the current one; the next and the previous cannot.
+func direction(n *screen.Node) string {
+	names := strings.ToLower(n.Name + " " + string(n.Link) + " " + n.Rel)
+	for _, way := range []string{"first", "self", "last", "prev"} {
+		if strings.Contains(names, way) {
+			return way
+		}
+	}
+	return "next"
 }
 
 // residues are those of a node's named formulas, in their order.

@@ -38,7 +38,7 @@ func (b *build) usable(part *projection) bool {
 // It parses d only if no projection of the same content is kept.
 func (b *build) project(h *hole, d *upstreams.Document, step *Step) *projection {
 	part := &projection{
-		version: d.Version, sent: d.Sent, born: d.Born, status: d.Status, redirect: d.Location != "",
+		version: d.Version, sent: d.Sent, born: d.Born, freshUntil: d.FreshUntil, status: d.Status, redirect: d.Location != "",
 		private: d.Private, noStore: d.NoStore, unshareable: d.Unshareable, small: len(d.Body) <= smallDocument,
 	}
 	if h.node.Parent == nil && h.view != more {

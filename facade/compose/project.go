@@ -2,6 +2,7 @@ package compose
 
 import (
 	"errors"
+	"net/http"
 	"slices"
 	"strings"
 
@@ -92,6 +93,9 @@ func (p *projector) document(f *fragment, h *hole) {
 	switch {
 	case n.Batch() != nil && v == item:
 		p.item(f, n, p.root)
+	case n.Batch() != nil && v == more && !n.Optional && !p.root.Get("0").Exists():
+		// Of a list of ids, each is expected to exist.
+		f.add(hole{kind: broken, node: n, view: v, detail: &detail{failure: upstreams.AnsweredWith(p.source.Upstream.Name, http.StatusNotFound)}})
 	case v == more && n.PagesLinks():
 		p.follow(f, n, p.root)
 	default:

@@ -14,8 +14,9 @@ import (
 type projection struct {
 	cache.Entry
 	fragment
-	born   cache.Instant
-	status int
+	// born and freshUntil are as in its document.
+	born, freshUntil cache.Instant
+	status           int
 	// redirect is set if the fragment is only a hole for the new location.
 	redirect                      bool
 	private, noStore, unshareable bool
@@ -29,6 +30,9 @@ type projection struct {
 	// value is the text, for lets to read, if the node is a let and the text has no holes.
 	value *expr.Value
 }
+
+// noDocument fills a hole that turned out to need no fetch.
+var noDocument projection
 
 // fragment is JSON text with holes in it.
 type fragment struct {
@@ -44,7 +48,7 @@ const (
 	whole view = iota
 	// item is one element of an array of links.
 	item
-	// more is a further page of a list.
+	// more is further elements of a list: its next page, or all that match one id of a batch.
 	more
 )
 
@@ -94,10 +98,10 @@ type detail struct {
 	inner fragment
 	// next is a list's next page, found in the document at target.
 	next *hole
-	// ordered is set on a list that each page must filter and sort.
-	ordered bool
-	failure *upstreams.Failure
-	element *element
+	// ordered is set on a list that each page must filter and sort, and empty on one whose array was.
+	ordered, empty bool
+	failure        *upstreams.Failure
+	element        *element
 	// body and watch complete the read of target, and sought is what find looks for in the answer.
 	body, sought string
 	watch        upstreams.Subjects
@@ -133,7 +137,7 @@ type element struct {
 
 const (
 	smallDocument      = 16 << 10
-	projectionOverhead = 128
+	projectionOverhead = 160
 	holeSize           = 64
 	detailSize         = 208
 )

@@ -41,7 +41,18 @@ func (v Variables) with(name string, values []string) Variables {
 }
 
 func (v Variables) withValue(name string, value expr.Value) Variables {
-	return append(v, variable{name, slices.DeleteFunc(value.Strings(), func(text string) bool { return text == "" }), value})
+	return append(v, variable{name, appendTexts(nil, value), value})
+}
+
+// appendTexts appends the scalars in a value that are not empty, however deep its arrays go.
+func appendTexts(texts []string, value expr.Value) []string {
+	if value.Type() != "array" {
+		return append(texts, slices.DeleteFunc(value.Strings(), func(text string) bool { return text == "" })...)
+	}
+	for _, element := range value.Items() {
+		texts = appendTexts(texts, element)
+	}
+	return texts
 }
 
 func (v Variables) index(name string) int {

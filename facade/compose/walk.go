@@ -46,6 +46,8 @@ type trail struct {
 	redirects int
 	// taken counts the list's elements on earlier pages.
 	taken int
+	// empty counts the pages in a row, up to from, that had no element.
+	empty int
 }
 
 // walk is one goroutine's pass over what it can fill without waiting.
@@ -158,6 +160,10 @@ func (w *walk) document(h *hole, s *slot, at place) error {
 		return w.tooManyFetches()
 	}
 	if h.view == more && at.trail.passed(h.read()) {
+		if at.trail.empty > 0 {
+			s.part = &noDocument // an empty page that links back is the last
+			return nil
+		}
 		return w.fail(h, s, unusable(h.target.Upstream, errors.New("its next links go round in a circle")))
 	}
 	at.join.add()

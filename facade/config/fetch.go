@@ -6,6 +6,7 @@ import (
 
 	"github.com/portico-bff/portico/facade/screen"
 	"github.com/portico-bff/portico/internal/expr"
+	"github.com/portico-bff/portico/internal/uri"
 )
 
 // compileFetch gives the node what it fetches and finds, and the variables that those use.
@@ -95,6 +96,10 @@ func (n *Node) compileFetch(s site) {
 		if fetch.Batch = (&screen.Batch{Variable: b.Var, Key: screen.Path(b.Key), Max: b.Max}); b.Resource != nil {
 			fetch.Batch.Resource = b.Resource.Template
 		}
+		// An element's own id has one match, which no change to another element can add to.
+		identity := b.Key == "id" || b.Key == "_id" ||
+			b.Resource != nil && slices.ContainsFunc(b.Resource.Variables, func(v uri.Variable) bool { return v.Name == string(b.Key) })
+		fetch.Batch.Many = n.Many && !identity
 	}
 	for _, match := range n.Find {
 		if err := checkPath(match.Name); err != nil {

@@ -15,6 +15,11 @@ type Path screen.Path
 var (
 	escapedOrQuoted = regexp.MustCompile(`\\.|"(?:[^"\\]|\\.)*"`)
 	bracketIndex    = regexp.MustCompile(`[\w\]]\[[^\]]*\]`)
+	// gjson would look for a member of that name, and find none.
+	unknownModifier = regexp.MustCompile(`(?i)(?:^|[.|])@(avg|average|mean|sum|min|max|count|length|len|size|sort|first|last|unique|distinct|round|upper|lower)(?:$|[.|:])`)
+	queryOrGroup    = regexp.MustCompile(`(?s)[(\[{].*[)\]}]`)
+	operator        = regexp.MustCompile(`==|!=|[<>]|\s[-+*/%?]\s`)
+	placeholder     = regexp.MustCompile(`[.|]\{\w+\}`)
 	emptyStep       = regexp.MustCompile(`^[.|]|[.|]{2}|[.|]$`)
 )
 
@@ -49,6 +54,12 @@ func checkPath(path string) error {
 		return errors.New("has curly quotes; retype them as plain ones")
 	case bracketIndex.MatchString(bare):
 		return errors.New(`indexes with brackets; write items.0 for the first and items.#.name for all, or \[ in a name`)
+	case unknownModifier.MatchString(bare):
+		return errors.New(`uses a modifier that gjson lacks; compute it with an expression, such as {expr: "avg(this.reviews.map(r, r.stars))"}, or write \@ in a name`)
+	case operator.MatchString(queryOrGroup.ReplaceAllString(bare, "_")) && !strings.ContainsAny(queryOrGroup.ReplaceAllString(bare, "_"), "([{"):
+		return errors.New(`looks like an expression; write {expr: this.qty > 0}, or put a backslash before the sign in a name`)
+	case placeholder.MatchString(bare):
+		return errors.New(`has a {name}, but a path takes no variable; write {expr: "this.photos[params.name]"}, or {"name":name} for an object of that member`)
 	case emptyStep.MatchString(bare):
 		return errors.New("has an empty step; remove the extra dot")
 	}

@@ -1,6 +1,10 @@
 package screen
 
-import "github.com/portico-bff/portico/internal/uri"
+import (
+	"slices"
+
+	"github.com/portico-bff/portico/internal/uri"
+)
 
 // Path is a gjson path. With the prefix [RootPrefix] it starts at the fetched document.
 type Path string
@@ -66,6 +70,8 @@ type Batch struct {
 	Variable string
 	Key      Path
 	Max      int
+	// Many is set if an id stands for all the elements that match it, and not the first.
+	Many bool
 	// Resource is an element's own path, or nil.
 	Resource *uri.Template
 }
@@ -80,4 +86,10 @@ type Var struct {
 type Match struct {
 	Path     Path
 	Variable string
+}
+
+// Sets reports whether a variable gives the query parameter of that name.
+func (f *Fetch) Sets(parameter string) bool {
+	return f.Template != nil && slices.ContainsFunc(f.Template.Variables, func(v uri.Variable) bool { return v.Parameter == parameter }) ||
+		slices.ContainsFunc(f.Query, func(p Parameter) bool { return p.Name == parameter && len(p.Value.Variables) > 0 })
 }
