@@ -70,7 +70,7 @@ func (s *Set) do(ctx context.Context, c call) *reply {
 	var last atomic.Pointer[reply]
 	var sends atomic.Int32
 	r, err := c.policy.WithContext(ctx).GetWithExecution(func(attempt failsafe.Execution[*reply]) (*reply, error) {
-		r := s.attempt(attempt.Context(), &c)
+		r := s.authorizedAttempt(attempt.Context(), c)
 		if r.failure == nil || !r.failure.Unsent {
 			sends.Add(1)
 		}
@@ -84,8 +84,6 @@ func (s *Set) do(ctx context.Context, c call) *reply {
 	if r.sends = int(sends.Load()); r.failure != nil && r.sends > 0 {
 		r.failure.Unsent = false
 	}
-
-	s.judgeUnauthorized(&c, r)
 
 	took := time.Since(started)
 	u.release(admitted, r, took)

@@ -3,6 +3,8 @@ package upstreams
 import (
 	"crypto/tls"
 	"time"
+
+	"github.com/portico-bff/portico/internal/oauth"
 )
 
 // CallOptions say how an upstream is called.
@@ -20,4 +22,6 @@ type CallOptions struct {
 	TLS             *tls.Config
 	// OwnCredentials names the headers by which Portico proves who it is.
 	OwnCredentials []string
+	// OAuth2 says how to get the Authorization header's token. It may be nil.
+	OAuth2 *oauth.Options
 }

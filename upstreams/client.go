@@ -12,6 +12,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/portico-bff/portico/cache"
+	"github.com/portico-bff/portico/internal/oauth"
 )
 
 // client calls one upstream. It holds the connections, the queue and the breaker,
@@ -19,8 +20,10 @@ import (
 type client struct {
 	space     cache.Space
 	transport *connections
-	policies  policies
-	breaker   circuitbreaker.CircuitBreaker[struct{}]
+	// tokens is nil without OAuth2.
+	tokens   *oauth.Source
+	policies policies
+	breaker  circuitbreaker.CircuitBreaker[struct{}]
 	// tripped is set while the breaker is not closed. Its own state takes a lock to read.
 	tripped  atomic.Bool
 	suspects suspects
@@ -47,6 +50,11 @@ func newClient(o Options, logger *slog.Logger) *client {
 
 		unauthorizedLogLimit: rate.Sometimes{Interval: 10 * time.Minute},
 	}
+	if o.OAuth2 != nil {
+		options := *o.OAuth2
+		options.Logger = logger.With("upstream", o.Name)
+		c.tokens = oauth.NewSource(options)
+	}
 	if o.BreakerFailures > 0 {
 		c.breaker = circuitbreaker.NewBuilder[struct{}]().
 			WithFailureThresholdRatio(uint(o.BreakerFailures), uint(o.BreakerFailures*6/5)).
@@ -63,7 +71,12 @@ func newClient(o Options, logger *slog.Logger) *client {
 }
 
 // close releases what the client holds. Calls in flight go on.
-func (c *client) close() { c.transport.CloseIdleConnections() }
+func (c *client) close() {
+	c.transport.close()
+	if c.tokens != nil {
+		c.tokens.Close()
+	}
+}
 
 // admission is a call's right to a slot.
 type admission struct {

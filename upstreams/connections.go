@@ -89,8 +89,8 @@ func (c *connections) learn(response *http.Response) {
 	}
 }
 
-// CloseIdleConnections closes those of every pool.
-func (c *connections) CloseIdleConnections() {
+// close drops the idle connections of every pool.
+func (c *connections) close() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for _, pool := range c.pools {

@@ -1,10 +1,45 @@
 package upstreams
 
 import (
+	"context"
 	"net/http"
 	"slices"
 	"strings"
 )
+
+// authorizedAttempt is attempt with the upstream's OAuth2 token, if it has one. A
+// request that got 401 had no effect, so even a write can go again with a new token.
+func (s *Set) authorizedAttempt(ctx context.Context, c call) (r *reply) {
+	u := c.target.Upstream
+	defer func() { s.judgeUnauthorized(&c, r) }()
+	if u.tokens == nil {
+		return s.attempt(ctx, &c)
+	}
+	with := func(token string) *reply {
+		c.header = c.header.Clone() // a hedge shares it
+		c.header.Set("Authorization", "Bearer "+token)
+		return s.attempt(ctx, &c)
+	}
+	token, err := u.tokens.Token(ctx)
+	if err != nil {
+		return u.noToken(err)
+	}
+	if r = with(token); r.status != http.StatusUnauthorized {
+		return r
+	}
+	u.tokens.Reject(token)
+	switch renewed, err := u.tokens.Token(ctx); {
+	case err != nil:
+		return u.noToken(err)
+	case renewed != token:
+		return with(renewed)
+	}
+	return r
+}
+
+func (u *Upstream) noToken(err error) *reply {
+	return &reply{failure: &Failure{Upstream: u.Name, Kind: Unauthorized, Detail: "Portico has no OAuth2 token for it", Cause: err, Unsent: true}}
+}
 
 // judgeUnauthorized turns a 401 into a failure if it is about Portico's own
 // credential. Passed on, it would make an app sign its user out.

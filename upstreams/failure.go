@@ -62,6 +62,9 @@ func (f *Failure) ForOperator() string {
 	if link, ok := errors.AsType[foreignLink](f.Cause); ok {
 		return "it links to " + link.address + ", which no upstream's url covers; add an upstream, or list it in aliases"
 	}
+	if f.Kind == Unauthorized && f.Cause != nil {
+		return f.Detail + ": " + f.Cause.Error()
+	}
 	if f.Excerpt != "" {
 		return f.Detail + ": " + f.Excerpt
 	}

@@ -1,6 +1,9 @@
 package config
 
-import "net/http"
+import (
+	"net/http"
+	"slices"
+)
 
 // Calls is the part of an upstream that says how it is called.
 type Calls struct {
@@ -12,6 +15,7 @@ type Calls struct {
 	Hedge       Duration   `yaml:"hedge" doc:"send a GET a second time when it has taken this long"`
 	Breaker     Breaker    `yaml:"breaker" doc:"when to stop calling it"`
 	TLS         *ClientTLS `yaml:"tls" doc:"a private authority or a client certificate"`
+	OAuth2      *OAuth2    `yaml:"oauth2" doc:"client credentials with which Portico gets a token for it"`
 
 	// OwnCredentials names the headers by which Portico proves who it is.
 	OwnCredentials []string
@@ -34,5 +38,11 @@ func (u *Upstream) checkCalls(k *checker) {
 		if looksLikeCredential(header.Name) {
 			u.OwnCredentials = append(u.OwnCredentials, http.CanonicalHeaderKey(header.Name))
 		}
+	}
+	if u.OAuth2.check(k); u.OAuth2 != nil {
+		if slices.Contains(u.OwnCredentials, "Authorization") || slices.Contains(u.Forward, "Authorization") {
+			k.add(u.line("oauth2"), "oauth2 sets the Authorization header; remove it from headers and forward")
+		}
+		u.OwnCredentials = append(u.OwnCredentials, "Authorization")
 	}
 }

@@ -200,6 +200,9 @@ func (s *Step) complete(k *checker, e *Endpoint) {
 	if u == nil {
 		return
 	}
+	if u.OAuth2 != nil && slices.Contains(s.Forward, "Authorization") {
+		k.add(e.line("forward"), "the oauth2 of %s sets the Authorization header; remove it from forward, or give the step a forward of its own", s.Send.Place.Upstream)
+	}
 	s.Forward = slices.Compact(slices.Sorted(slices.Values(slices.Concat(s.Forward, u.Forward))))
 	s.Forward = slices.DeleteFunc(s.Forward, func(name HeaderName) bool { return slices.Contains(ownWriteHeaders, name) })
 	s.Repeatable = u.Idempotent || s.Send.Method == http.MethodPut || s.Send.Method == http.MethodDelete

@@ -7,11 +7,15 @@ import (
 )
 
 func calls(u *config.Upstream) upstreams.CallOptions {
-	return upstreams.CallOptions{
+	o := upstreams.CallOptions{
 		Timeout: u.Timeout.Duration, Concurrency: u.Concurrency, Queue: u.Queue, Retries: u.Retries, Hedge: u.Hedge.Duration,
 		BreakerFailures: u.Breaker.Failures, BreakerPause: u.Breaker.Pause.Duration, TLS: u.TLS.Config(),
 		OwnCredentials: u.OwnCredentials,
 	}
+	if u.OAuth2 != nil {
+		o.OAuth2 = new(TokenOptions(u.OAuth2))
+	}
+	return o
 }
 
 // TokenOptions returns how an OAuth2 client gets its tokens. The caller adds the Logger.

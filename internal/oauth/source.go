@@ -98,7 +98,7 @@ func (s *Source) Token(ctx context.Context) (string, error) {
 	s.mu.Lock()
 	token := s.token
 	valid := token != "" && (s.expires.IsZero() || time.Now().Before(s.expires))
-	if !valid && s.failures == 0 {
+	if !valid && (s.failures == 0 || s.closed) {
 		s.startRenewal()
 	}
 	latest := s.latest
@@ -124,7 +124,7 @@ func (s *Source) Reject(token string) {
 	}
 }
 
-// Close ends the renewal in the background. Token goes on working for calls in flight.
+// Close ends the renewal in the background. Token goes on working, and renews on demand.
 func (s *Source) Close() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
