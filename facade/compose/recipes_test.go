@@ -1,7 +1,9 @@
 package compose_test
 
 import (
+	"io"
 	"maps"
+	"net/http"
 	"os"
 	"regexp"
 	"slices"
@@ -62,7 +64,35 @@ var services = map[string]documents{
 		"/coupons/a":        "!404",
 		"/coupons/b":        `{"code": "SPRING"}`,
 	},
+	"Search by POST": {
+		"/products/_search": `{"took": 2, "timed_out": false, "hits": {"total": {"value": 3, "relation": "eq"}, "hits": [` +
+			`{"_id": "7", "_score": 1.2, "_source": {"name": "Oak table"}}, {"_id": "9", "_score": 0.8, "_source": {"name": "Oak stool"}}]}}`,
+	},
+	"Meilisearch": {
+		"/indexes/products/search": `{"hits": [{"id": 1, "name": "Oak table", "price": 1200}, {"id": 2, "name": "Oak stool", "price": 49.9}], "estimatedTotalHits": 3}`,
+	},
+	"GraphQL": {
+		"/graphql": `{"data": {"book": {"title": "Emma", "author": {"name": "Jane Austen"},` +
+			`"reviews": {"nodes": [{"stars": 5}, {"stars": 3}], "pageInfo": {"hasNextPage": true, "endCursor": "Mg=="}}}}}`,
+	},
+	"Paging by token": {
+		"/files?pageToken=a1":      `{"files": [{"name": "plan.pdf"}], "nextPageToken": "b+2"}`,
+		"/folders":                 `{"folders": [{"name": "Home"}, {"name": "Work"}], "nextPageToken": "c/3"}`,
+		"/folders?pageToken=c%2F3": `{"folders": [{"name": "Old"}], "nextPageToken": ""}`,
+	},
+	"Paging by offset": {
+		"/orders?limit=2&offset=0": `{"count": 3, "results": [{"id": 17}, {"id": 18}]}`,
+		"/orders?limit=2&offset=2": `{"count": 3, "results": [{"id": 19}]}`,
+		"/tags?limit=2&offset=0":   `{"count": 3, "results": ["oak", "ash"]}`,
+		"/tags?limit=2&offset=2":   `{"count": 3, "results": ["elm"]}`,
+	},
+	"App versions": {
+		"/home":    `{"cards": [{"kind": "product", "title": "Oak"}, {"kind": "video", "title": "In the workshop"}]}`,
+		"/trailer": `{"url": "https://video.example/1"}`,
+	},
 }
+
+const apiToken = "a-token-for-the-recipes"
 
 // recipe is a section of docs/recipes.md.
 type recipe struct {
@@ -109,7 +139,7 @@ func readRecipes(t *testing.T) map[string]recipe {
 
 func (r recipe) start(t *testing.T, serviceURL string) *scene.Portico {
 	t.Helper()
-	return scene.Start(t, r.config, scene.Env{"API_URL": serviceURL, "API_TOKEN": "t"})
+	return scene.Start(t, r.config, scene.Env{"API_URL": serviceURL, "API_TOKEN": apiToken})
 }
 
 func (r recipe) check(portico *scene.Portico) {
@@ -148,4 +178,22 @@ func TestTheJSONAPIRecipeFindsAResourceInDataOfAnyForm(t *testing.T) {
 			readRecipes(t)["JSON:API"].start(t, origin.URL).Get("/v1/articles").Is(200).Says(`"sequel":{"title":"Loop"}`)
 		})
 	}
+}
+
+func TestTheSearchRecipeSendsAUsersTextAsOneString(t *testing.T) {
+	origin := scene.NewOrigin(t)
+	sent := make(chan string, 1)
+	origin.Handle("/products/_search", func(w http.ResponseWriter, r *http.Request) {
+		body, _ := io.ReadAll(r.Body) // a short read fails the comparison
+		sent <- r.Method + " " + string(body)
+		scene.WriteJSON(w, r, `{"timed_out": false, "hits": {"total": {"value": 0}, "hits": []}}`)
+	})
+	portico := readRecipes(t)["Search by POST"].start(t, origin.URL)
+	portico.Get(`/v1/search?q=a%22%7D%5C&from=4`).Shows(`{"total":0,"next":null,"items":[]}`)
+	if got, want := <-sent, `POST {"query":{"match":{"name":"a\"}\\"}},"from":4,"size":2}`; got != want {
+		t.Errorf("the service was sent %s, want %s", got, want)
+	}
+
+	origin.JSON("/products/_search", `{"timed_out": true, "hits": {"total": {"value": 0}, "hits": []}}`)
+	portico.Get("/v1/search?q=slow").Is(502)
 }
