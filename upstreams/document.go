@@ -31,7 +31,8 @@ type Document struct {
 	// Sent is when it was last fetched or revalidated.
 	Sent cache.Instant
 	// Born is when its Age was zero, and FreshUntil when its lifetime by HTTP's
-	// rules ends. Both are unset while notifications keep it current.
+	// rules ends. Both are unset while notifications keep it current, and
+	// FreshUntil also if neither the answer nor the config gives a lifetime.
 	Born, FreshUntil cache.Instant
 	// Unkept says why it cannot answer a later request unchecked, or is "".
 	Unkept string
@@ -150,12 +151,14 @@ func (s *Set) store(d *Document, req request, key cache.Key, watch *cache.Watch,
 
 	lifetime := u.MaxAge
 	if !req.keptUntilTold(d.Status) {
-		lifetime = d.rules.lifetime
-		if !d.rules.explicit && d.Status != http.StatusForbidden {
-			lifetime = u.DefaultTTL
+		given, stated := d.rules.lifetime, d.rules.explicit
+		if !stated && u.DefaultTTL > 0 && d.Status != http.StatusForbidden {
+			given, stated = u.DefaultTTL, true
 		}
-		lifetime = min(lifetime-age, u.MaxAge)
-		d.Born, d.FreshUntil = watch.Sent.Add(-age), watch.Sent.Add(lifetime)
+		lifetime, d.Born = min(given-age, u.MaxAge), watch.Sent.Add(-age)
+		if stated {
+			d.FreshUntil = watch.Sent.Add(lifetime)
+		}
 	}
 	watch.ExpireBy(watch.Sent.Add(lifetime))
 	d.Sent, d.NoStore = watch.Sent, d.rules.noStore
