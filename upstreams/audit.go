@@ -2,116 +2,121 @@ package upstreams
 
 import (
 	"context"
-	"slices"
 	"sync"
 	"time"
+
+	"github.com/tidwall/gjson"
 
 	"github.com/portico-bff/portico/cache"
 )
 
 const (
-	auditTick    = 100 * time.Millisecond
-	keptFindings = 50
+	auditTick = 100 * time.Millisecond
+	// A document is checked only if it was fetched at least auditMinAge intervals ago.
+	auditMinAge = 5
+	// auditInUse is how recently a client must have used a document for the audit to favour it.
+	auditInUse = time.Minute
+	// One check in auditAnyShare takes any document, in use or not.
+	auditAnyShare = 8
+	// For auditHurryFor intervals after a finding, checks are auditHurry times as
+	// frequent: where one kind of event is missing, others often are.
+	auditHurryFor, auditHurry = 5, 10
 )
-
-// Finding is a change that its upstream did not announce.
-type Finding struct {
-	Time     time.Time `json:"time"`
-	Upstream string    `json:"upstream"`
-	Path     string    `json:"path"`
-}
-
-// AuditReport is what the audit has done so far.
-type AuditReport struct {
-	// Checked and Missed are counts by upstream.
-	Checked, Missed map[string]uint64
-	// Latest are the most recent findings, oldest first.
-	Latest []Finding
-}
-
-type findings struct {
-	mu     sync.Mutex
-	checks map[string]uint64
-	misses map[string]uint64
-	latest []Finding
-}
-
-// Audit returns a copy of the report.
-func (s *Set) Audit() AuditReport {
-	f := &s.findings
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	report := AuditReport{Checked: map[string]uint64{}, Missed: map[string]uint64{}, Latest: slices.Clone(f.latest)}
-	for _, u := range s.upstreams {
-		report.Checked[u.Name], report.Missed[u.Name] = f.checks[u.Name], f.misses[u.Name]
-	}
-	return report
-}
-
-func (f *findings) record(t Target, missed bool) {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	if f.checks == nil {
-		f.checks, f.misses = map[string]uint64{}, map[string]uint64{}
-	}
-	f.checks[t.Upstream.Name]++
-	if missed {
-		f.misses[t.Upstream.Name]++
-		f.latest = append(f.latest[max(len(f.latest)+1-keptFindings, 0):], Finding{time.Now(), t.Upstream.Name, t.path()})
-	}
-}
 
 func (u *Upstream) audited() bool { return u.Notified && u.Audit > 0 }
 
-// audit checks one kept document of each notified upstream at each of its intervals.
+// auditRound is where the audit of one upstream has got to.
+type auditRound struct {
+	last           time.Time
+	checks, cursor int
+}
+
+// audit compares kept documents with their notified upstreams, and repairs what it finds.
 func audit(ctx context.Context, current func() *Set) {
-	type progress struct {
-		last   time.Time
-		cursor int
-	}
-	var checks sync.WaitGroup
-	defer checks.Wait()
-	started, rounds := time.Now(), map[string]*progress{}
+	var work sync.WaitGroup
+	defer work.Wait()
+	rounds := map[string]*auditRound{}
 	for sleep(ctx, auditTick) {
 		s := current()
 		for _, u := range s.upstreams {
-			if rounds[u.Name] == nil {
-				rounds[u.Name] = &progress{last: started}
-			}
-			round := rounds[u.Name]
-			if !u.audited() || time.Since(round.last) < u.Audit {
+			if !u.audited() {
 				continue
 			}
-			round.last = time.Now()
-			now := cache.Now()
-			d, ok := cache.Next(s.cache, &round.cursor, func(d *Document) bool {
-				return d.recipe != nil && d.Key().Space == u.space && now.Since(d.Sent) >= u.Audit && s.cache.Fresh(&d.Entry, now)
-			})
-			if ok {
-				checks.Go(func() { s.check(ctx, d) })
+			if rounds[u.Name] == nil {
+				rounds[u.Name] = &auditRound{}
+			}
+			if d := s.nextToCheck(u, rounds[u.Name]); d != nil {
+				work.Go(func() { s.check(ctx, d) })
+			}
+			if p := s.findings.startRepair(u); p != nil {
+				work.Go(func() { s.repair(ctx, p) })
 			}
 		}
 	}
 }
 
+// nextToCheck returns nil unless a check is due and there is a document for it.
+func (s *Set) nextToCheck(u *Upstream, round *auditRound) *Document {
+	pause := u.Audit
+	if time.Since(s.findings.lastOf(u)) < auditHurryFor*u.Audit {
+		pause /= auditHurry
+	}
+	if time.Since(round.last) < pause || u.busy() {
+		return nil
+	}
+	round.last = time.Now()
+	round.checks++
+
+	now := cache.Now()
+	due := func(d *Document) bool {
+		return d.recipe != nil && d.Key().Space == u.space && now.Since(d.Sent) >= auditMinAge*u.Audit &&
+			!d.recipe.checking.Load() && s.cache.Fresh(&d.Entry, now)
+	}
+	var d *Document
+	if round.checks%auditAnyShare != 0 {
+		d, _ = cache.Next(s.cache, &round.cursor, func(d *Document) bool { return due(d) && d.Validity.Idle(now) < auditInUse })
+	}
+	if d == nil {
+		d, _ = cache.Next(s.cache, &round.cursor, due)
+	}
+	if d != nil {
+		d.recipe.checking.Store(true)
+	}
+	return d
+}
+
 // check compares a kept document with its upstream. A difference counts only if
 // no notification follows in the time that one may take.
 func (s *Set) check(ctx context.Context, kept *Document) {
-	req, _ := s.restore(kept.recipe)
+	defer kept.recipe.checking.Store(false)
+	req, _ := s.restore(kept.recipe) // it was picked by its upstream's space
 	latest, failure := s.latest(ctx, req, kept)
 	if failure != nil {
 		return
 	}
-	missed := !latest.equal(&kept.Content)
-	if missed && !sleep(ctx, s.cache.MaxLag()) {
+	differs := !latest.equal(&kept.Content)
+	if differs && !sleep(ctx, s.cache.MaxLag()) {
 		return
 	}
-	missed = missed && s.cache.Fresh(&kept.Entry, cache.Now())
-	if missed {
-		s.options.Logger.Warn("an upstream changed without a notification", "upstream", req.Upstream.Name, "path", req.path())
-		s.Evict(Change{URL: req.URL(), Deleted: latest.Status >= 400})
+	if !differs || !s.cache.Fresh(&kept.Entry, cache.Now()) {
+		s.findings.recordCheck(req.Upstream)
+		return
 	}
-	s.findings.record(req.Target, missed)
+	changed := req.Target
+	if req.batch != nil && !req.batch.Many && kept.Body != "" {
+		if own := s.ownURLs(req.batch, req.Target, req.id, gjson.Parse(kept.Body)); len(own) > 0 && own[0].Upstream == req.Upstream {
+			changed = own[0]
+		}
+	}
+	pattern := s.findings.knownPattern(changed)
+	if pattern == nil {
+		pattern = s.patternOf(changed)
+	}
+	s.Evict(Change{URL: changed.URL(), Deleted: latest.Status >= 400})
+	if s.findings.record(changed, pattern, kept.Sent) {
+		s.options.Logger.Warn("an upstream changed without a notification; have it announce changes to URLs of this pattern",
+			"upstream", req.Upstream.Name, "path", changed.path(), "pattern", pattern.String())
+	}
 }
 
 // latest asks the upstream for a document's content, and leaves the cache alone.

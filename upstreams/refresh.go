@@ -127,8 +127,7 @@ func (s *Set) refreshOne(ctx context.Context, r *recipe) {
 		return
 	}
 	u, key := req.Upstream, r.cacheKey
-	// Clients come first: background work leaves them half the slots.
-	if u.active.Load() > int64(u.Concurrency/2) {
+	if u.busy() {
 		s.refresh.add(r, 10*refreshDebounce)
 		return
 	}
@@ -150,6 +149,9 @@ func (s *Set) refreshOne(ctx context.Context, r *recipe) {
 		s.refresh.add(r, d.Validity.Expires().Since(cache.Now()))
 	}
 }
+
+// busy reports whether background work must wait. It leaves clients half the slots.
+func (u *Upstream) busy() bool { return u.active.Load() > int64(u.Concurrency/2) }
 
 func sleep(ctx context.Context, d time.Duration) bool {
 	select {

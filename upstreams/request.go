@@ -3,6 +3,7 @@ package upstreams
 import (
 	"net/http"
 	"strings"
+	"sync/atomic"
 
 	"github.com/portico-bff/portico/cache"
 )
@@ -59,6 +60,8 @@ var acceptJSON = []string{"application/hal+json, application/vnd.api+json, appli
 type recipe struct {
 	request  request
 	cacheKey cache.Key
+	// checking is set while the audit compares its document with the upstream.
+	checking atomic.Bool
 }
 
 const recipeOverhead = 192

@@ -73,6 +73,7 @@ func NewSet(options SetOptions, previous *Set) (*Set, error) {
 		s.persistent = previous.persistent
 	} else {
 		s.persistent = &persistent{fills: cache.NewFills[outcome](options.Cache)}
+		s.findings.tallies = map[string]auditTally{}
 		s.refresh.wake = make(chan struct{}, 1)
 	}
 	for i, o := range options.Upstreams {

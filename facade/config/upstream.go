@@ -29,7 +29,7 @@ type Upstream struct {
 	Settle       Duration         `yaml:"settle" default:"2s" doc:"how far its reads may lag its notifications"`
 	Refresh      bool             `yaml:"refresh" doc:"refetch on notification what clients have been using"`
 	Preload      bool             `yaml:"preload" doc:"also fetch what create and noop events announce"`
-	Audit        Duration         `yaml:"audit" default:"30s" doc:"the pause between spot checks for unannounced changes; 0 for none"`
+	Audit        Duration         `yaml:"audit" default:"1s" doc:"the pause between spot checks, which find and repair unannounced changes; 0 for none"`
 	StaleIfError Duration         `yaml:"stale_if_error" doc:"how long an outdated copy may stand in when it fails"`
 	Evicts       Ordered[[]Place] `yaml:"evicts" doc:"further paths that an event for a path evicts"`
 	Forward      []HeaderName     `yaml:"forward" doc:"the only client headers that it receives"`
