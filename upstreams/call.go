@@ -158,7 +158,7 @@ func (s *Set) attempt(ctx context.Context, c *call) *reply {
 	}
 	request.Header, request.Host = c.header, cmp.Or(u.Headers["Host"], request.Host)
 
-	response, err := u.transport.roundTrip(request, c.write)
+	response, err := u.roundTrip(request, c.write)
 	if err != nil {
 		return &reply{failure: u.broken(ctx, err)}
 	}
@@ -172,6 +172,13 @@ func (s *Set) attempt(ctx context.Context, c *call) *reply {
 		r.excerpt = c.excerpt(content)
 	}
 	return r
+}
+
+func (u *Upstream) roundTrip(request *http.Request, write bool) (*http.Response, error) {
+	if u.Intercept == nil {
+		return u.transport.roundTrip(request, write)
+	}
+	return u.Intercept(request, func() (*http.Response, error) { return u.transport.roundTrip(request, write) })
 }
 
 // read takes the decompressed body, counting its buffer as bytes in flight.

@@ -2,6 +2,7 @@ package upstreams
 
 import (
 	"crypto/tls"
+	"net/http"
 	"time"
 
 	"github.com/portico-bff/portico/internal/oauth"
@@ -24,4 +25,6 @@ type CallOptions struct {
 	OwnCredentials []string
 	// OAuth2 says how to get the Authorization header's token. It may be nil.
 	OAuth2 *oauth.Options
+	// Intercept, unless nil, answers each request in place of the network. send makes the real call.
+	Intercept func(request *http.Request, send func() (*http.Response, error)) (*http.Response, error)
 }
