@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"reflect"
 	"strconv"
@@ -24,8 +25,8 @@ type screensCommand struct {
 }
 
 func (c *screensCommand) Run(ctx context.Context) error {
-	if err := positive("--searches and --users", int64(c.Searches), int64(c.Users)); err != nil {
-		return err
+	if min(c.Searches, c.Users) < 2 {
+		return errors.New("--searches and --users must be at least 2")
 	}
 	c.Searches = min(c.Searches, rig.Pages)
 	return c.runRows(ctx, c.Rows, []row{
@@ -102,14 +103,18 @@ func (c *screensCommand) personal(ctx context.Context, r *rig.Rig) error {
 }
 
 // everyPair asks for each search as each user, in a scattered order, before it repeats one.
-// asked counts across rounds.
+// It passes over those that samePersonalPages has seen. asked counts across rounds.
 func (c *screensCommand) everyPair(credentials []string, asked *atomic.Int64) closedloop.Requests {
 	const stride = 2_654_435_761 // a prime, so its multiples visit every pair
 	pairs := int64(c.Searches * c.Users)
 	return func(buffer []byte, _ int) []byte {
-		pair := int(asked.Add(1) % pairs * stride % pairs)
-		buffer = strconv.AppendInt(append(buffer, "GET "+rig.PersonalPath+"?page="...), int64(pair%c.Searches+1), 10)
-		buffer = append(append(buffer, " HTTP/1.1\r\nHost: localhost\r\n"...), credentials[pair/c.Searches]...)
+		var search, user int
+		for compared := true; compared; compared = user%c.Searches == search || search%c.Users == user {
+			pair := int(asked.Add(1) % pairs * stride % pairs)
+			search, user = pair%c.Searches, pair/c.Searches
+		}
+		buffer = strconv.AppendInt(append(buffer, "GET "+rig.PersonalPath+"?page="...), int64(search+1), 10)
+		buffer = append(append(buffer, " HTTP/1.1\r\nHost: localhost\r\n"...), credentials[user]...)
 		return append(buffer, "\r\n\r\n"...)
 	}
 }
