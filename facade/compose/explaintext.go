@@ -21,7 +21,13 @@ func (e *Explanation) Text() string {
 	if out.WriteString("\n"); e.Problem != "" {
 		out.WriteString(e.Problem + "\n")
 	}
-	writeSteps(&out, e.Fetches, "")
+	writeSteps(&out, e.Fetches, "", map[string]bool{})
+	if slowest, fetched := findSlowest(e.Fetches); fetched > 1 {
+		fmt.Fprintf(&out, "slowest: %s, %s\n", slowest.place(), duration(slowest.TookMS))
+	}
+	for _, note := range e.Notes {
+		out.WriteString("note: " + note + "\n")
+	}
 	return out.String()
 }
 
@@ -33,13 +39,48 @@ func duration(ms float64) time.Duration {
 	return d.Round(100 * time.Microsecond)
 }
 
-func writeSteps(out *strings.Builder, steps []*Step, indent string) {
+// findSlowest returns the slowest of the steps that were not hits, and their number.
+func findSlowest(steps []*Step) (slowest *Step, fetched int) {
+	var visit func([]*Step)
+	visit = func(steps []*Step) {
+		for _, s := range steps {
+			if s.Outcome != "hit" {
+				if fetched++; slowest == nil || s.TookMS > slowest.TookMS {
+					slowest = s
+				}
+			}
+			visit(s.Children)
+		}
+	}
+	visit(steps)
+	return slowest, fetched
+}
+
+// place is what was asked for.
+func (s *Step) place() string {
+	if s.Upstream == "" {
+		return "(computed)"
+	}
+	return strings.TrimSpace(s.Method + " " + s.Upstream + ":" + cmp.Or(s.Sent, s.Path))
+}
+
+// writeSteps spells out each batch's call once, and notes it in sent.
+func writeSteps(out *strings.Builder, steps []*Step, indent string, sent map[string]bool) {
 	for i, s := range steps {
 		branch, below := "├─ ", "│  "
 		if i == len(steps)-1 {
 			branch, below = "└─ ", "   "
 		}
-		fmt.Fprintf(out, "%s%s%s %s:%s  %s", indent, branch, cmp.Or(s.Field, "(page)"), s.Upstream, s.Path, s.Outcome)
+		place := s.place()
+		if s.Sent != "" && sent[place] {
+			place = "in the same call"
+		} else if s.Sent != "" {
+			sent[place] = true
+		}
+		if s.Element != "" {
+			place += " (" + s.Element + ")"
+		}
+		fmt.Fprintf(out, "%s%s%s %s  %s", indent, branch, cmp.Or(s.Field, "(page)"), place, s.Outcome)
 		if s.Status != 0 {
 			fmt.Fprintf(out, " %d", s.Status)
 		}
@@ -58,11 +99,15 @@ func writeSteps(out *strings.Builder, steps []*Step, indent string) {
 				fmt.Fprintf(out, "%s%s  %s: %s\n", indent, below, label, text)
 			}
 		}
-		note("problem", s.Problem)
+		if s.Outcome == "stale" {
+			note("stale because", s.Problem)
+		} else {
+			note("problem", s.Problem)
+		}
 		note("not kept", s.Unkept)
 		for _, path := range s.Unmatched {
 			note("matched nothing", path)
 		}
-		writeSteps(out, s.Children, indent+below)
+		writeSteps(out, s.Children, indent+below, sent)
 	}
 }

@@ -25,7 +25,7 @@ function drawKeptHeaders() {
 }
 
 const flatten = (steps, depth = 0) => steps.flatMap((step) => [{ ...step, depth }, ...flatten(step.children ?? [], depth + 1)]);
-const place = (step) => `${step.method ? `${step.method} ` : ""}${step.upstream}:${step.sent ?? step.path}`;
+const place = (step) => !step.upstream ? "(computed)" : `${step.method ? `${step.method} ` : ""}${step.upstream}:${step.sent ?? step.path}`;
 
 // markSharedCalls marks each element of a batch that came in the same call as an earlier row.
 function markSharedCalls(steps) {
@@ -42,7 +42,6 @@ function stepLabel(step) {
     step.problem && note(stale ? "warn" : "bad", stale ? `stale because ${step.problem}` : step.problem),
     step.unkept && note("warn", `not kept: ${step.unkept}`),
     ...(step.unmatched ?? []).map((path) => note("warn", `matched nothing: ${path}`)),
-    ...(step.notes ?? []).map((text) => note("warn", text)),
     step.last_event_ms !== undefined && note("accent", `last event ${duration(step.last_event_ms)} ago`),
   ].filter(Boolean);
   const what = step.shared ? el("span", "", "in the same call") : el("span", "mono", place(step));
@@ -93,6 +92,7 @@ function drawWaterfall(explanation) {
     [el("div", "axis", ...[0, whole / 2, whole].map((ms) => el("span", "", duration(ms)))), "timeline minor", (step) => el("div", "track", bar(step))],
   ]));
   drawHighlights(steps);
+  show("notes", ...(explanation.notes ?? []).map((text) => note("warn", text)));
 }
 
 // The form is marked busy, since a disabled button would lose the focus.
@@ -102,8 +102,7 @@ byId("explain").addEventListener("submit", async (event) => {
   if (form.ariaBusy === "true") return;
   form.ariaBusy = "true";
   show("verdict", "Building the page…");
-  show("highlights");
-  show("waterfall");
+  for (const id of ["highlights", "waterfall", "notes"]) show(id);
   try {
     url.value = url.value.trim().replace(/^(\w+:\/\/)[^/?#]*@/, "$1"); // a password is of no use here
     takeHeaders();
