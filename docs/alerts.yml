@@ -23,7 +23,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.upstream }} changed without a notification"
-          description: Clients may see its old answers until max_age. The console's audit findings name the paths.
+          description: Clients see its old answers until the audit finds them. The console names the URL pattern whose events are missing.
 
       - alert: PorticoRecordsLost
         expr: increase(portico_kafka_gaps_total[15m]) > 0

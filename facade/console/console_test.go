@@ -108,6 +108,8 @@ func TestEventsAndFindingsStayText(t *testing.T) {
 
 	origin.JSON("/items/1", `{"name": "Ash"}`)
 	tab.Await("#findings", "/items/1")
+	tab.Await("#patterns", "shop:/items/{id}")
+	tab.Await("#alerts", "Events for shop:/items/{id} are missing")
 	tab.Inspect("console-phone")
 }
 

@@ -29,6 +29,8 @@ const (
 	recent = 10 * time.Second
 	// unfixed is the same for a fault in notifications, which will not pass by itself but may be rare.
 	unfixed = 15 * time.Minute
+	// mostPatterns keeps a service that announces nothing from burying the other problems.
+	mostPatterns = 3
 )
 
 // Failure is an upstream's latest failed call.
@@ -75,6 +77,11 @@ func (s *Status) FindProblems(now time.Time) []string {
 	for _, t := range s.Topics {
 		if now.Sub(t.LastFaultAt) < unfixed {
 			add("A record in the topic %s needs a fix: %s", t.Name, t.LastFault)
+		}
+	}
+	for _, p := range s.Patterns[:min(len(s.Patterns), mostPatterns)] {
+		if now.Sub(p.Last) < unfixed {
+			add("Events for %s:%s are missing. Have that service announce those changes.", p.Upstream, p.Pattern)
 		}
 	}
 	if s.ReloadProblem != "" {

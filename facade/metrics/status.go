@@ -28,6 +28,8 @@ type Status struct {
 	Upstreams []Upstream                   `json:"upstreams"`
 	Events    Events                       `json:"events"`
 	Findings  []upstreams.Finding          `json:"findings"`
+	// Patterns are the kinds of URL whose changes the audit has found unannounced, the latest first.
+	Patterns []upstreams.PatternFinding `json:"patterns"`
 	// Topics are the Kafka topics that are read, by name.
 	Topics []Topic `json:"topics"`
 	// ReloadProblem is why the last reload was refused, if it was.

@@ -115,8 +115,14 @@ function drawTopics(topics) {
   ]));
 }
 
-function drawFindings({ findings, upstreams }) {
+function drawFindings({ findings, patterns, upstreams }) {
   show("audit-counts", `${count(sum(upstreams.map((u) => u.audited)))} checked · ${count(sum(upstreams.map((u) => u.missed)))} unannounced`);
+  show("patterns", ...patterns?.length ? [table(patterns, "", [
+    ["Events are missing for", "mono long", (p) => `${p.upstream}:${p.pattern}`],
+    ["", "", (p) => p.repairing ? pill("accent", "repairing") : ""],
+    ["Found", "number", (p) => count(p.findings)],
+    ["Latest", "quiet minor", (p) => clock(p.last)],
+  ])] : []);
   show("findings", table((findings ?? []).toReversed(), "No upstream has been caught changing without a notification.", [
     ["Time", "quiet minor", (f) => clock(f.time)],
     ["Upstream", "", (f) => pill("warn", f.upstream)],
