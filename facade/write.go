@@ -53,9 +53,13 @@ func (x *exchange) serveWrite() {
 		x.fail(invalid)
 		return
 	}
+	var captured []byte
+	if node := x.composer.Answer(e.Name()); node != nil {
+		captured = node.Capture(&x.request, variables)
+	}
 	x.respond(x.writer.Write(x.Context(), writes.Request{
 		// Fiber's own Body would decompress it.
-		Endpoint: e, Variables: variables, Caller: x.writeCaller(), Body: bytes.Clone(x.ctx.Request().Body()), CurrentPage: x.currentPage,
+		Endpoint: e, Variables: variables, Caller: x.writeCaller(), Body: bytes.Clone(x.ctx.Request().Body()), CurrentPage: x.currentPage, Captured: captured,
 	}))
 }
 
@@ -95,7 +99,7 @@ func (x *exchange) serveJob() {
 func (x *exchange) writeCaller() writes.Caller {
 	caller := writes.Caller{Headers: joinedHeaders{x.headers}}
 	if x.identity != nil {
-		caller.Issuer, caller.Subject = x.identity.Issuer, x.identity.Subject
+		caller.Issuer, caller.Subject, caller.Claims = x.identity.Issuer, x.identity.Subject, x.identity.Payload()
 	}
 	return caller
 }

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/portico-bff/portico/internal/expr"
 	"github.com/portico-bff/portico/internal/uri"
 )
 
@@ -39,8 +40,8 @@ type Step struct {
 	written
 	Name    string             `yaml:"name" doc:"what later steps and the job's history call it; step1, step2 and so on unless set"`
 	Send    *Send              `yaml:"send" required:"true" doc:"the write, as METHOD upstream:/template"`
-	Vars    Ordered[Source]    `yaml:"vars" doc:"template variables, such as {upload: steps.upload.body.id}"`
-	Body    Source             `yaml:"body" doc:"the value to send; the first step sends the request's body unless body or fields is set"`
+	Vars    Ordered[StepField] `yaml:"vars" doc:"template variables, such as {upload: steps.upload.body.id}"`
+	Body    StepField          `yaml:"body" doc:"the value to send; the first step sends the request's body unless body or fields is set"`
 	Fields  Ordered[StepField] `yaml:"fields" doc:"the members of a JSON object to send"`
 	Forward []HeaderName       `yaml:"forward" doc:"client headers for this step, in place of the endpoint's forward"`
 	Timeout Duration           `yaml:"timeout" doc:"the time for one attempt, in place of jobs.timeout"`
@@ -55,10 +56,11 @@ func (s *Step) fromScalar(text string) error {
 	return s.Send.UnmarshalText([]byte(text))
 }
 
-// StepField is a member of a step's body. Written as a source alone, it sets Copy.
+// StepField is a value in a step. Written as a source alone, it sets Copy.
 type StepField struct {
 	Copy   Source
-	Fields Ordered[StepField] `yaml:"fields" required:"true" doc:"the members of a nested object"`
+	Expr   *Expr              `yaml:"expr" doc:"an expression over params, claims, header(), body and steps"`
+	Fields Ordered[StepField] `yaml:"fields" doc:"the members of a nested object"`
 }
 
 func (f *StepField) fromScalar(text string) error { return f.Copy.UnmarshalText([]byte(text)) }
@@ -69,9 +71,13 @@ type Source string
 // RequestBody is the request's body, or the job's element of it.
 const RequestBody Source = "body"
 
+// StepsName is what an expression calls the answers of the earlier steps.
+const StepsName = "steps"
+
 var (
-	stepName     = regexp.MustCompile(`^[\w-]{1,64}$`)
-	sourceSyntax = regexp.MustCompile(`^(body(\..+)?|(params|claims)\..+|steps\.[\w-]+\.(body(\..+)?|status|location|etag)|!(true|false|null|-?\d+(\.\d+)?|"[^"\\]*(\\["\\nt][^"\\]*)*"))$`)
+	stepReference = regexp.MustCompile(`(?:^|[^\w.'"])steps\.(\w+)`)
+	stepName      = regexp.MustCompile(`^[\w-]{1,64}$`)
+	sourceSyntax  = regexp.MustCompile(`^(body(\..+)?|(params|claims)\..+|steps\.[\w-]+\.(body(\..+)?|status|location|etag)|!(true|false|null|-?\d+(\.\d+)?|"[^"\\]*(\\["\\nt][^"\\]*)*"))$`)
 )
 
 // UnmarshalText implements encoding.TextUnmarshaler.
@@ -159,6 +165,8 @@ func (s *Step) check(k *checker, e *Endpoint, earlier []Step) {
 	k.knownUpstream(line, s.Send.Place)
 	for _, v := range s.Send.Place.Template.Variables {
 		switch source := s.Vars.Get(v.Name); {
+		case source != nil && source.Fields != nil:
+			k.add(s.line("vars"), "an object cannot fill {%s}; write a source or {expr: ...}", v.Name)
 		case source != nil:
 			source.check(k, e, s.line("vars"), earlier, v.InPath)
 		case strings.HasPrefix(v.Name, "steps.") || strings.HasPrefix(v.Name, "body."):
@@ -176,9 +184,11 @@ func (s *Step) check(k *checker, e *Endpoint, earlier []Step) {
 	case s.has("body") && s.has("fields"):
 		k.add(s.line("fields"), "a step has body or fields; remove one")
 	case len(earlier) == 0 && !s.has("body") && !s.has("fields"):
-		s.Body = RequestBody
+		s.Body.Copy = RequestBody
 	}
-	s.Body.check(k, e, s.line("body"), earlier, false)
+	if s.has("body") {
+		s.Body.check(k, e, s.line("body"), earlier, false)
+	}
 	checkStepFields(k, e, s.Fields, earlier)
 	s.complete(k, e)
 }
@@ -215,8 +225,30 @@ func (s *Step) complete(k *checker, e *Endpoint) {
 
 func checkStepFields(k *checker, e *Endpoint, fields Ordered[StepField], earlier []Step) {
 	for _, field := range fields {
-		field.Value.Copy.check(k, e, field.Line, earlier, false)
-		checkStepFields(k, e, field.Value.Fields, earlier)
+		field.Value.check(k, e, field.Line, earlier, false)
+	}
+}
+
+func (f *StepField) check(k *checker, e *Endpoint, line int, earlier []Step, required bool) {
+	if f.Copy == "" && (f.Expr == nil) == (f.Fields == nil) {
+		k.add(line, "write a source such as body.id, or {expr: ...}, or {fields: ...}")
+	}
+	f.Copy.check(k, e, line, earlier, required)
+	checkStepFields(k, e, f.Fields, earlier)
+	if f.Expr == nil || f.Expr.Program == nil {
+		return
+	}
+	if err := (expr.Scope{Request: true, Names: []string{string(RequestBody), StepsName}}).Check(f.Expr.Program); err != nil {
+		k.add(line, "%v", err)
+		return
+	}
+	for _, input := range f.Expr.Inputs() {
+		if input.Kind != expr.Name {
+			e.operand(k, line, input)
+		}
+	}
+	for _, match := range stepReference.FindAllStringSubmatch(f.Expr.String(), -1) {
+		Source(StepsName+"."+match[1]).check(k, e, line, earlier, false)
 	}
 }
 

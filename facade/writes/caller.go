@@ -13,6 +13,8 @@ import (
 type Caller struct {
 	// Issuer is "" unless a token was verified for this request.
 	Issuer, Subject string
+	// Claims is that token's payload.
+	Claims string
 	// Headers gives values that may be kept, and "" for a header that is absent.
 	Headers interface{ Get(name string) string }
 }

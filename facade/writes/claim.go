@@ -137,6 +137,10 @@ func stillRunning() Response {
 	return problem(http.StatusConflict, "The first request with this Idempotency-Key is still running.").with("Retry-After", "1")
 }
 
+func storedByLaterRelease() Response {
+	return unavailable("A later version of Portico stored this write; ask again.")
+}
+
 func (s *Service) unreadable(err error) Response {
 	s.warn("a stored key or job cannot be read; list every secret still in use in jobs.secret", "error", err)
 	return unavailable("What is stored about this write cannot be read by this replica.")
@@ -188,6 +192,8 @@ func (w *write) sendOnce(ctx context.Context) Response {
 func (w *write) repeat(ctx context.Context, e *ledger.Entry) Response {
 	first, _, err := unpack[head](w.headRing(), headPlace(e.Slot, e.Claim), e.Head)
 	switch {
+	case e.Newer:
+		return storedByLaterRelease()
 	case err != nil:
 		return w.service.unreadable(err)
 	case !bytes.Equal(first.Fingerprint, w.fingerprint()) || first.Conditions != nil && !bytes.Equal(first.Conditions, w.conditionsDigest[:8]):

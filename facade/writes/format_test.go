@@ -95,3 +95,15 @@ func TestOnlyTheSameCallerIsTheOwner(t *testing.T) {
 		}
 	})
 }
+
+func TestWorkThatFormat1CannotHoldIsClosedToItsReaders(t *testing.T) {
+	for want, todo := range map[bool]work{true: goldenWork, false: {Captured: []byte("{}")}} {
+		sealed := pack(goldenRing, todo.place("slot", "claim"), todo, nil)
+		if _, _, err := unpack[work](goldenRing, workPlace("slot", "claim"), sealed); (err == nil) != want {
+			t.Errorf("a reader of format 1 gets %v for %+v", err, todo)
+		}
+		if got, _, err := unpackWork(goldenRing, "slot", "claim", sealed); err != nil || got.Key != todo.Key || string(got.Captured) != string(todo.Captured) {
+			t.Errorf("got %+v, %v", got, err)
+		}
+	}
+}

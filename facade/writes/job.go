@@ -77,6 +77,9 @@ func (u *Setup) Job(ctx context.Context, id string, caller Caller) Response {
 	defer cancel()
 	behind := s.ledger.Sync(ctx)
 	e := s.ledger.Get(slot)
+	if e != nil && e.Newer {
+		return storedByLaterRelease()
+	}
 	if e == nil || e.Claim != claim || index >= e.Jobs {
 		if behind != nil {
 			return unavailable("Jobs cannot be looked up just now.")

@@ -27,6 +27,7 @@ type prepared struct {
 	*Setup
 	step    *plan.Step
 	write   upstreams.Write
+	input   plan.Input
 	earlier []Response
 	// failure is the result of the attempt if write has no target.
 	failure result
@@ -50,6 +51,7 @@ func (r *runner) prepare(todo *submission, history ledger.Job) (p prepared, ok b
 		in.Answers = append(in.Answers, plan.Answer{Status: answer.Status, Location: answer.Link, ETag: answer.Header["Etag"], Body: answer.Body})
 	}
 	index := nextStep(history)
+	p.input = in
 	p.Setup, p.step = r.current.Load(), &todo.Plan.Steps[index]
 	upstream := p.upstreamOf(p.step)
 	if upstream == nil {
@@ -73,6 +75,16 @@ func (r *runner) prepare(todo *submission, history ledger.Job) (p prepared, ok b
 	// It is not marked repeatable: every try is to be an attempt in the history.
 	p.write.Method, p.write.Header, p.write.Body, p.write.Timeout = p.step.Method, call.Header, call.Body, p.step.Timeout()
 	return p, true
+}
+
+// resultTarget returns where the step whose answer is the result was sent, since links
+// in that answer are relative to it. It has no Upstream if the config has lost that.
+func (p *prepared) resultTarget(steps *plan.Plan) (target upstreams.Target) {
+	call, err := steps.Build(steps.Result, p.input)
+	if upstream := p.upstreamOf(&steps.Steps[steps.Result]); err == nil && upstream != nil {
+		target, _ = upstream.Target(call.Reference) // it has been called
+	}
+	return target
 }
 
 // upstreamOf finds a step's upstream by name, or by address if it has been renamed.

@@ -13,11 +13,14 @@ import (
 	"unicode/utf8"
 
 	"github.com/dustin/go-humanize"
+	"github.com/tidwall/gjson"
 	"golang.org/x/net/http/httpguts"
 
 	"github.com/portico-bff/portico/facade/compose"
 	"github.com/portico-bff/portico/facade/config"
+	"github.com/portico-bff/portico/facade/screen"
 	"github.com/portico-bff/portico/facade/writes/plan"
+	"github.com/portico-bff/portico/internal/expr"
 	"github.com/portico-bff/portico/internal/seal"
 	"github.com/portico-bff/portico/upstreams"
 )
@@ -36,6 +39,8 @@ type Request struct {
 	Body []byte
 	// CurrentPage builds the page at the write's path. It is called only during Write.
 	CurrentPage func() Page
+	// Captured is what the endpoint's answer node reads of the request, or nil if it has none.
+	Captured []byte
 }
 
 // write is a Request that has been checked.
@@ -149,6 +154,12 @@ func (w *write) identifyingHeaders() (pairs []string) {
 			pairs = append(pairs, name, value)
 		}
 	}
+	// So may a header that an expression reads.
+	for _, input := range w.Endpoint.Operands {
+		if input.Kind == screen.Header || input.Kind == screen.Credential {
+			pairs = append(pairs, input.Name, w.Caller.header(input.Name))
+		}
+	}
 	return pairs
 }
 
@@ -187,7 +198,23 @@ func (w *write) bind() error {
 			w.plan.Header[name] = value
 		}
 	}
+	w.plan.Bind(w.input)
 	return nil
+}
+
+// input returns a parameter, a claim or a header as expressions see it.
+func (w *write) input(in expr.Input) (value expr.Value) {
+	switch in.Kind {
+	case expr.Param:
+		value, _ = w.Endpoint.Param(in.Name).Value(w.plan.Variables[in.Name]) // compose.Bind has checked its type
+	case expr.Claim:
+		value = expr.JSON(gjson.Get(w.Caller.Claims, gjson.Escape(in.Name)).Raw)
+	default:
+		if text := w.Caller.header(in.Name); text != "" {
+			value = expr.Text(strings.ToValidUTF8(text, "\ufffd"))
+		}
+	}
+	return value
 }
 
 // dryRun builds every step of every item, so that none starts that could not finish.

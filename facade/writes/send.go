@@ -72,10 +72,12 @@ func (w *write) send(ctx context.Context) result {
 	if key != "" {
 		w.call.Header.Set("Idempotency-Key", key)
 	}
-	return w.forward(ctx, step, upstreams.Write{
+	r := w.forward(ctx, step, upstreams.Write{
 		Method: step.Method, Target: w.target, Header: w.call.Header, Body: w.call.Body,
 		Repeatable: step.Repeatable, Timeout: w.Endpoint.SendTimeout,
 	})
+	r.Response = w.shaped(w.Endpoint.Name(), w.Captured, r.Response, w.target)
+	return r
 }
 
 // forward makes a write, evicts here what it changed, and turns its answer into one for the client.

@@ -2,12 +2,15 @@ package writes
 
 import (
 	"context"
+	"errors"
 	"net/http"
+	"strconv"
 	"time"
 
 	"github.com/portico-bff/portico/facade/writes/ledger"
 	"github.com/portico-bff/portico/facade/writes/plan"
 	"github.com/portico-bff/portico/internal/pause"
+	"github.com/portico-bff/portico/internal/seal"
 )
 
 // work is the sealed part of a claim that its jobs need until they end. The
@@ -18,6 +21,33 @@ type work struct {
 	Key string `json:"key,omitempty"`
 	// LastRetry is the latest time at which a step may be tried again.
 	LastRetry ledger.Millis `json:"last_retry"`
+	// Captured is that of the Request.
+	Captured []byte `json:"captured,omitempty"`
+}
+
+// latestWorkFormat adds expressions and Captured to format 1. A release that knows
+// only format 1 would ignore them and send the wrong request, so the format is part of
+// the place that work is sealed for: what a replica cannot open, it leaves to others.
+const latestWorkFormat = 2
+
+// place uses the oldest format that can hold the work, so that any replica may run it.
+func (w *work) place(slot, claim string) string {
+	if w.Plan.HasExpressions() || w.Captured != nil {
+		return workPlace(slot, claim) + "/" + strconv.Itoa(latestWorkFormat)
+	}
+	return workPlace(slot, claim)
+}
+
+// unpackWork opens any format up to the latest, and returns the request's body too.
+func unpackWork(ring seal.Ring, slot, claim string, sealed []byte) (work, []byte, error) {
+	todo, body, err := unpack[work](ring, workPlace(slot, claim), sealed)
+	for format := 2; errors.Is(err, seal.ErrNoKey) && format <= latestWorkFormat; format++ {
+		todo, body, err = unpack[work](ring, workPlace(slot, claim)+"/"+strconv.Itoa(format), sealed)
+	}
+	if err == nil {
+		err = todo.Plan.Parse()
+	}
+	return todo, body, err
 }
 
 // submit stores a write as jobs. One record holds the key and every item, so
@@ -33,12 +63,12 @@ func (w *write) submit(ctx context.Context) Response {
 	if !w.service.durable {
 		retrying = min(retrying, w.Endpoint.Timeout.Duration) // its client is waiting
 	}
-	todo := work{Plan: w.plan, LastRetry: ledger.At(time.Now().Add(retrying))}
+	todo := work{Plan: w.plan, Captured: w.Captured, LastRetry: ledger.At(time.Now().Add(retrying))}
 	if w.Endpoint.Send != nil {
 		todo.Key = w.upstreamKey()
 	}
 	d.record.Jobs, d.record.Callback = len(w.items), w.callback != ""
-	d.record.Sealed = pack(w.ring, workPlace(d.slot, d.record.Claim), todo, w.Body)
+	d.record.Sealed = pack(w.ring, todo.place(d.slot, d.record.Claim), todo, w.Body)
 
 	e, err := w.claim(ctx, d)
 	if err != nil {

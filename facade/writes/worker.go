@@ -85,7 +85,7 @@ func open(ring seal.Ring, e *ledger.Entry) (head, *submission, error) {
 	if err != nil || sealed == nil {
 		return h, nil, err
 	}
-	todo, body, err := unpack[work](ring, workPlace(e.Slot, e.Claim), sealed)
+	todo, body, err := unpackWork(ring, e.Slot, e.Claim, sealed)
 	if err != nil {
 		return h, nil, err
 	}
@@ -230,7 +230,7 @@ func (r *runner) endAttempt(todo *submission, history ledger.Job, p prepared, ou
 	answer := outcome.Response
 	switch {
 	case end.Final == ledger.Succeeded:
-		answer = append(p.earlier, answer)[todo.Plan.Result]
+		answer = p.shaped(r.head.Endpoint, todo.Captured, append(p.earlier, answer)[todo.Plan.Result], p.resultTarget(&todo.Plan))
 	case end.Final == ledger.Unknown && outcome.outcome != ledger.Unknown:
 		answer = answer.inDoubt()
 	case end.Final == ledger.Failed && slices.ContainsFunc(history.Attempts, wasSent):
