@@ -12,6 +12,8 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/cespare/xxhash/v2"
+
 	"github.com/portico-bff/portico/internal/expr"
 	"github.com/portico-bff/portico/internal/problem"
 	"github.com/portico-bff/portico/upstreams"
@@ -69,8 +71,7 @@ func (p *Plan) Build(r *Request, outdated *Page) (page *Page, asked bool, err *p
 	b.outdated, b.scratch = outdated, scratches.Get().(*scratch)
 	top, err := b.gather()
 	asked = b.asked.Load()
-	// A page of cached parts is cheap to make, so it is kept only if it is wanted twice.
-	lend := r.Borrows && !asked && outdated == nil && !b.cache.Repeats(p.key(r, p.varies.Load()))
+	lend := r.Borrows && outdated == nil && !p.worthKeeping(r, asked)
 	if err == nil {
 		page, err = b.render(top, lend)
 	}
@@ -81,6 +82,18 @@ func (p *Plan) Build(r *Request, outdated *Page) (page *Page, asked bool, err *p
 		b.scratch.release()
 	}
 	return page, asked, err
+}
+
+// worthKeeping judges a new page. One made of cached parts is cheap to make again,
+// so it is kept only if it is wanted twice. There may be a personal page for each
+// user and each search, so that must be wanted twice in quick succession.
+func (p *Plan) worthKeeping(r *Request, asked bool) bool {
+	key := p.key(r, p.varies.Load())
+	if p.latest == nil {
+		return asked || p.composer.cache.Repeats(key)
+	}
+	hash := xxhash.Sum64String(key.Name)
+	return p.latest[hash%uint64(len(p.latest))].Swap(hash) == hash
 }
 
 // gather fills every hole of the page.

@@ -42,8 +42,10 @@ type Plan struct {
 	// parameters and inputs are what its pages read of a request: of the query, and of the token and headers.
 	parameters []string
 	inputs     []screen.Input
-	// personal is set if one of those says who the caller is, and private if no shared cache may keep a page.
-	personal, private bool
+	// latest holds hashes of the last few keys that were built, if an input says who the caller is.
+	latest *[128]atomic.Uint64
+	// private is set if no shared cache may keep a page.
+	private bool
 	// vary is the headers that every page of it depends on, and varyHeader the same, joined.
 	vary       []string
 	varyHeader string
@@ -106,7 +108,9 @@ func (p *Plan) readInputs() {
 	for _, input := range e.Root.Inputs {
 		if input.Kind != screen.PathVariable && input.Kind != screen.QueryParameter {
 			p.inputs = append(p.inputs, input)
-			p.personal = p.personal || input.Kind != screen.Header
+			if input.Kind != screen.Header {
+				p.latest = new([128]atomic.Uint64)
+			}
 		}
 	}
 	if p.vary = []string{"Accept-Encoding"}; e.Live {

@@ -32,6 +32,10 @@ func (b *build) pageError(h *hole, failure *upstreams.Failure) *problem.Error {
 	if failure.Upstream == "" {
 		err.Detail = "There is no page: " + failure.Detail + "."
 	}
+	if h.node.Parent == nil && errors.Is(failure, errNull) {
+		// As when a search or a GraphQL query finds nothing.
+		err.Status, err.Detail = http.StatusNotFound, "There is no such resource."
+	}
 	if b.passesThrough(h, failure) {
 		err.Status, err.Challenge = failure.Status, failure.Challenge
 		err.Detail = fmt.Sprintf("The upstream %s answered %d %s.", failure.Upstream, failure.Status, http.StatusText(failure.Status))

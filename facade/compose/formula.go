@@ -15,7 +15,10 @@ import (
 // maxSteps bounds the work of all the expressions in one projection, or in one page.
 const maxSteps = 20_000_000
 
-var errTooCostly = errors.New("together its expressions are too costly; give its list a limit")
+var (
+	errTooCostly = errors.New("together its expressions are too costly; give its list a limit")
+	errNull      = errors.New("it is required, but is null")
+)
 
 // fieldError is the failure of a node by its own doing, and not by a fetch.
 type fieldError struct {
@@ -144,9 +147,9 @@ func (p *projector) computed(f *fragment, n *screen.Node, current gjson.Result) 
 	switch r := p.capture(n, n.Expr, current); {
 	case r.Rest != nil:
 		p.copied += holeSize + detailSize
-		f.add(hole{kind: computed, node: n, detail: &detail{formula: r}})
+		f.add(hole{kind: computed, node: n, view: item, detail: &detail{formula: r}})
 	case r.captured[0].Err() != nil:
-		f.add(failedHole(n, whole, r.captured[0].Err()))
+		f.add(failedHole(n, item, r.captured[0].Err()))
 	default:
 		start := len(f.text)
 		f.text = appendValue(f.text, r.captured[0], n.Pick, start+p.room())
@@ -223,7 +226,7 @@ func check(n *screen.Node, out []byte, start int) ([]byte, error) {
 		return append(out[:start], n.Default...), nil
 	case !n.Required:
 	case null:
-		return out, errors.New("it is required, but is null")
+		return out, errNull
 	default:
 		if mismatch := n.Mismatch(out[start:]); mismatch != "" {
 			return out, errors.New("it is required, but " + mismatch)

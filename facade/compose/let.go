@@ -112,7 +112,7 @@ func (p *projector) scope(f *fragment, n *screen.Node, value gjson.Result, order
 			p.links = links // a page fetches only for the elements that it keeps
 		}
 		p.copied += 2 * (holeSize + detailSize)
-		f.add(hole{kind: scoped, node: n, detail: d})
+		f.add(hole{kind: scoped, node: n, view: item, detail: d})
 	})
 }
 

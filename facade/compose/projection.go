@@ -40,13 +40,13 @@ type fragment struct {
 	holes []hole
 }
 
-// view is how a node reads a document that it fetched.
+// view is which part of its node's value a hole is.
 type view uint8
 
 const (
 	// whole is the node's entire value.
 	whole view = iota
-	// item is one element of an array of links.
+	// item is one element of its list.
 	item
 	// more is further elements of a list: its next page, or all that match one id of a batch.
 	more
@@ -74,6 +74,9 @@ const (
 	// scoped is a fragment with the lets that it may read, and what its list orders it by.
 	scoped
 )
+
+// canFail reports whether such a hole has a failure of its own, which an optional node absorbs there.
+func (k holeKind) canFail() bool { return k == fetched || k == batched || k == broken || k == computed }
 
 // hole is a value that is known only when a page is built.
 type hole struct {

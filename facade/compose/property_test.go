@@ -27,6 +27,8 @@ const (
 type dice struct {
 	*rand.Rand
 	fields int
+	// lets are those in scope. Each is a small number or null.
+	lets []string
 }
 
 func oneOf[T any](d *dice, options ...T) T { return options[d.IntN(len(options))] }
@@ -70,6 +72,77 @@ func (d *dice) document(id int) any {
 	return oneOf[any](d, document, document, document, document, d.some(func() any { return d.object(1) }), moved("/d/0"), status(204), status(404), status(503))
 }
 
+// number makes an expression that gives a small number or null, from the document, the request and the lets.
+func (d *dice) number() *formula {
+	asInt := func(value any) any {
+		if n, ok := value.(json.Number); ok {
+			whole, _ := n.Int64()
+			return int(whole)
+		}
+		return value
+	}
+	// An array has no members, and an expression that asks it for one fails.
+	terms := []*formula{
+		{"(type(this) == map ? this.id : null)", func(p place) any { return asInt(p.read("id")) }},
+		{"(type(root) == map ? root.id : null)", func(p place) any { return asInt(p.read("$root.id")) }},
+		{"params.k", func(p place) any { return p.k }},
+	}
+	for _, name := range d.lets {
+		terms = append(terms, &formula{name, func(p place) any { return asInt(p.lets[name]) }})
+	}
+	a, b := oneOf(d, terms...), oneOf(d, terms...)
+	return oneOf(d, a, &formula{"(" + a.text + " + " + b.text + ") % 4", func(p place) any {
+		x, known := a.eval(p).(int)
+		if y, alsoKnown := b.eval(p).(int); known && alsoKnown {
+			return (x + y) % 4
+		}
+		return nil
+	}})
+}
+
+func (d *dice) condition() *formula {
+	n := d.number()
+	return &formula{n.text + " > 0", func(p place) any { value, _ := n.eval(p).(int); return value > 0 }}
+}
+
+// addContent gives a node lets, and then fields, an expression or a switch.
+func (d *dice) addContent(s *node, depth int) {
+	defer func(outer []string) { d.lets = outer }(d.lets)
+	for range oneOf(d, 0, 0, 1, 2) {
+		d.fields++
+		name := fmt.Sprintf("l%05d", d.fields)
+		if s.Let == nil {
+			s.Let = map[string]*node{}
+		}
+		s.Let[name] = oneOf(d, &node{Copy: "id"}, &node{Expr: d.number()}, &node{Get: "api:/d/{k}", Expr: d.number()}, &node{Get: "api:/d/2", At: "id", When: d.condition()})
+		d.lets = append(d.lets, name)
+	}
+	switch kind := d.IntN(6); {
+	case kind == 0 && !s.Merge:
+		s.Expr = d.number()
+	case kind == 1 && !s.Merge:
+		s.Switch, s.Cases, s.Discriminator = "id", map[string]*node{}, oneOf(d, "", "a")
+		branch := func() *node {
+			if s.Discriminator == "" {
+				c := d.node(depth)
+				c.Merge = false
+				return c
+			}
+			c := oneOf(d, &node{}, &node{Get: "api:/d/{id}", Vars: map[string]string{"id": "id"}, Optional: true})
+			d.addFields(c, depth)
+			return c
+		}
+		for range 5 {
+			s.Cases[fmt.Sprint(d.id())] = branch()
+		}
+		if d.IntN(2) == 0 {
+			s.Else = branch()
+		}
+	default:
+		d.addFields(s, depth)
+	}
+}
+
 // node names fields in ascending order, which is how the reference's maps are encoded.
 func (d *dice) node(depth int) *node {
 	s, id := &node{}, map[string]string{"id": "id"}
@@ -94,8 +167,18 @@ func (d *dice) node(depth int) *node {
 	if s.Merge = d.IntN(4) == 0; !s.Merge && s.Get+s.Follow+s.At != "" {
 		s.Many, s.Limit = d.IntN(4) == 0, oneOf(d, 0, 0, 1, 2)
 	}
+	if d.IntN(6) == 0 {
+		s.When = d.condition()
+	}
 	if s.Merge || s.Get+s.Follow+s.At == "" || d.IntN(5) > 0 {
-		d.addFields(s, depth-1)
+		d.addContent(s, depth-1)
+	}
+	if !s.Merge && !s.Many && s.Limit == 0 && s.Switch == "" {
+		s.Default, s.Required = oneOf[any](d, nil, nil, nil, []any{"none"}), !s.Optional && s.Expr != nil && s.At == "" && d.IntN(8) == 0
+	}
+	if !s.Merge && s.Find == nil && s.sole() == nil && (s.At != "") != (s.Follow != "") && d.IntN(3) == 0 {
+		s.Where, s.Sort = oneOf(d, nil, d.condition(), d.condition()), oneOf(d, nil, d.number(), d.number())
+		s.Descending = s.Sort != nil && d.IntN(2) == 0
 	}
 	return s
 }
@@ -150,8 +233,8 @@ func TestRandomPagesEqualTheReference(t *testing.T) {
 			}
 			roots, endpoints := make([]*node, 25), make([]string, 25)
 			for i := range roots {
-				roots[i] = &node{Get: fmt.Sprint("api:/d/", d.IntN(worldPages))}
-				d.addFields(roots[i], 4)
+				roots[i] = &node{Get: fmt.Sprint("api:/d/", d.IntN(worldPages)), Params: object{"k": object{"type": "integer"}}}
+				d.addFields(roots[i], 3+i%2)
 				endpoints[i] = fmt.Sprintf("GET /%d: %s", i, encode(roots[i]))
 			}
 			origin, portico := front(t, nil, strings.Replace(overAPI("", endpoints...), "limits: {", "limits: {fetches: 100000, ", 1))
@@ -161,9 +244,12 @@ func TestRandomPagesEqualTheReference(t *testing.T) {
 			naive := reference{world: world}
 			for round := range 4 {
 				for i, root := range roots {
-					want := naive.page(root)
-					for range 2 {
-						got := portico.Get(fmt.Sprint("/", i))
+					for _, k := range []int{0, 1, 1} {
+						want, got := naive.page(root, k), portico.Get(fmt.Sprint("/", i, "?k=", k))
+						if root.sorts() {
+							// Failures are listed in the order of the upstream's elements, and not of the page's.
+							want, got.Body = withoutErrors(want), withoutErrors(got.Body)
+						}
 						if want == "" && got.Status != badGateway || want != "" && (got.Body != want || !json.Valid([]byte(got.Body))) {
 							t.Fatalf("round %d, %s\ngave %d %s\nwant     %s", round, endpoints[i], got.Status, got.Body, want)
 						}
@@ -177,4 +263,17 @@ func TestRandomPagesEqualTheReference(t *testing.T) {
 			}
 		})
 	}
+}
+
+func (s *node) sorts() bool {
+	return strings.Contains(encode(s), `"where"`) || strings.Contains(encode(s), `"sort"`)
+}
+
+// withoutErrors replaces a page's _errors by their number.
+func withoutErrors(page string) string {
+	page, listed, _ := strings.Cut(page, `,"_errors":`)
+	if listed == "" {
+		return page
+	}
+	return fmt.Sprintf(`%s,"_errors":%d}`, page, strings.Count(listed, "pointer"))
 }

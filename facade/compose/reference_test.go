@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
+	"math"
 	"slices"
 	"strings"
 )
@@ -24,6 +25,21 @@ type node struct {
 	Many     bool              `json:"many,omitempty"`
 	Merge    bool              `json:"merge,omitempty"`
 	Fields   map[string]*node  `json:"fields,omitempty"`
+
+	Expr          *formula         `json:"expr,omitempty"`
+	When          *formula         `json:"when,omitempty"`
+	Where         *formula         `json:"where,omitempty"`
+	Sort          *formula         `json:"sort,omitempty"`
+	Descending    bool             `json:"descending,omitempty"`
+	Let           map[string]*node `json:"let,omitempty"`
+	Default       any              `json:"default,omitempty"`
+	Required      bool             `json:"required,omitempty"`
+	Switch        string           `json:"switch,omitempty"`
+	Cases         map[string]*node `json:"cases,omitempty"`
+	Else          *node            `json:"else,omitempty"`
+	Discriminator string           `json:"discriminator,omitempty"`
+	// Params is set on an endpoint's own node.
+	Params object `json:"params,omitempty"`
 }
 
 func (s *node) MarshalJSON() ([]byte, error) {
@@ -33,6 +49,14 @@ func (s *node) MarshalJSON() ([]byte, error) {
 	type keys node
 	return json.Marshal((*keys)(s))
 }
+
+// formula is an expression, and the same in Go.
+type formula struct {
+	text string
+	eval func(place) any
+}
+
+func (f *formula) MarshalJSON() ([]byte, error) { return json.Marshal(f.text) }
 
 // status stands for a document that answers with no body, and moved for a redirect.
 type (
@@ -53,8 +77,10 @@ type reference struct {
 // outcome is a node's value. It is absent if its target is, and failure is the
 // status of a required fetch on its way up to an optional one.
 type outcome struct {
-	value   any
-	absent  bool
+	value  any
+	absent bool
+	// leaves is set if an absent element goes from its list.
+	leaves  bool
 	failure status
 }
 
@@ -62,6 +88,14 @@ type outcome struct {
 type place struct {
 	value, root any
 	pointer     string
+	// lets are those in scope, and k is the request's parameter.
+	lets object
+	k    int
+}
+
+func (p place) at(value any, pointer string) place {
+	p.value, p.pointer = value, pointer
+	return p
 }
 
 func (p place) read(path string) any {
@@ -76,7 +110,28 @@ func (p place) read(path string) any {
 	return members[path]
 }
 
+// failedCheck is the status of a node that is required, and null.
+const failedCheck status = 502
+
 func (r *reference) node(s *node, at place) outcome {
+	result := outcome{absent: true}
+	if s.When == nil || s.When.eval(at) == true {
+		result = r.reach(s, at)
+	}
+	result.leaves = result.absent && (result.leaves || s.Optional)
+	switch {
+	case result.failure != 0 || result.value != nil:
+	case s.Many:
+		return outcome{value: []any{}}
+	case s.Default != nil:
+		return outcome{value: s.Default}
+	case s.Required:
+		return outcome{failure: failedCheck}
+	}
+	return result
+}
+
+func (r *reference) reach(s *node, at place) outcome {
 	id := at.read(s.Vars["id"])
 	ids, several := id.([]any)
 	switch {
@@ -85,29 +140,65 @@ func (r *reference) node(s *node, at place) outcome {
 	case s.Vars != nil && (id == nil || several && len(ids) == 0):
 		return outcome{absent: true}
 	case s.Batch != nil:
-		lookUp := func(id any, pointer string) outcome {
+		document := func(id any) any {
 			element, ok := r.world[fmt.Sprint("/d/", id)].(object)
-			return r.fetch(s, map[bool]any{true: element, false: status(404)}[ok], pointer, func(p place) outcome { return r.show(s, p) })
+			return map[bool]any{true: element, false: status(404)}[ok]
 		}
-		if !several && !s.Many {
+		lookUp := func(id any, pointer string) outcome {
+			return r.fetch(s, document(id), at.at(nil, pointer), func(p place) outcome { return r.show(s, p) })
+		}
+		if !several && !s.Many && s.Where == nil && s.Sort == nil {
 			return lookUp(id, at.pointer)
 		}
-		return r.each(cut(id, s.Limit), at.pointer, s.Optional, lookUp)
+		return r.eachFetched(s, cut(id, 0), at, document, lookUp)
 	case s.Get != "":
-		uri := strings.Replace(strings.TrimPrefix(s.Get, "api:"), "{id}", fmt.Sprint(id), 1)
-		return r.visit(s, uri, at.pointer, func(p place) outcome { return r.step(s, p, id, s.Limit, s.Many) })
+		uri := strings.NewReplacer("api:", "", "{id}", fmt.Sprint(id), "{k}", fmt.Sprint(at.k)).Replace(s.Get)
+		return r.visit(s, uri, at, func(p place) outcome { return r.step(s, p, id, true) })
 	case s.Follow != "":
 		links, ok := at.read(s.Follow).([]any)
 		if !ok {
-			return r.visit(s, at.read(s.Follow), at.pointer, func(p place) outcome { return r.step(s, p, id, s.Limit, s.Many) })
+			return r.visit(s, at.read(s.Follow), at, func(p place) outcome { return r.step(s, p, id, true) })
 		}
-		return r.each(cut(links, s.Limit), at.pointer, s.Optional, func(link any, pointer string) outcome {
-			return r.visit(s, link, pointer, func(p place) outcome { return r.step(s, p, id, 0, false) })
+		document := func(link any) any { document, _ := r.open(link); return document }
+		return r.eachFetched(s, links, at, document, func(link any, pointer string) outcome {
+			return r.visit(s, link, at.at(nil, pointer), func(p place) outcome { return r.step(s, p, id, false) })
 		})
 	case s.At != "":
-		return r.step(s, at, id, s.Limit, s.Many)
+		return r.step(s, at, id, true)
 	}
-	return r.fields(s, at)
+	return r.present(s, at)
+}
+
+// eachFetched shows elements that are each a fetch. With where or sort, those that have no document leave.
+func (r *reference) eachFetched(s *node, elements []any, at place, document func(any) any, do func(element any, pointer string) outcome) outcome {
+	if s.Where != nil || s.Sort != nil {
+		var found []any
+		for i, element := range elements {
+			if _, bodiless := document(element).(status); !bodiless && document(element) != nil {
+				found = append(found, element)
+			} else if result := do(element, fmt.Sprint(at.pointer, "/", i)); result.failure != 0 {
+				return result
+			}
+		}
+		elements = order(s, found, func(element any) place { return place{document(element), document(element), "", at.lets, at.k} })
+	}
+	return r.each(cut(elements, s.Limit), at.pointer, do)
+}
+
+// order applies where and sort, whose keys are small numbers or null.
+func order(s *node, elements []any, value func(any) place) []any {
+	elements = slices.DeleteFunc(slices.Clone(elements), func(e any) bool { return s.Where != nil && s.Where.eval(value(e)) != true })
+	rank := func(e any) int {
+		key, ok := s.Sort.eval(value(e)).(int)
+		if !ok {
+			return math.MaxInt32
+		}
+		return map[bool]int{false: key, true: -key}[s.Descending]
+	}
+	if s.Sort != nil {
+		slices.SortStableFunc(elements, func(a, b any) int { return rank(a) - rank(b) })
+	}
+	return elements
 }
 
 func (r *reference) open(link any) (document any, linked bool) {
@@ -122,29 +213,31 @@ func (r *reference) open(link any) (document any, linked bool) {
 	return document, linked
 }
 
-func (r *reference) visit(s *node, link any, pointer string, then func(place) outcome) outcome {
+func (r *reference) visit(s *node, link any, at place, then func(place) outcome) outcome {
 	document, linked := r.open(link)
 	if !linked {
-		return outcome{absent: true}
+		return outcome{absent: true, leaves: s.Optional || s.Switch != ""}
 	}
-	return r.fetch(s, document, pointer, then)
+	return r.fetch(s, document, at, then)
 }
 
-func (r *reference) fetch(s *node, document any, pointer string, then func(place) outcome) (result outcome) {
+func (r *reference) fetch(s *node, document any, at place, then func(place) outcome) (result outcome) {
 	listed := len(r.errors)
 	switch code, bodiless := document.(status); {
 	case !bodiless:
-		result = then(place{document, document, pointer})
+		at.value, at.root = document, document
+		result = then(at)
 	case code == 204 || code == 404 && s.Optional:
-		result.absent = true
+		result.absent, result.leaves = true, s.Optional || s.Switch != ""
 	default:
 		result.failure = code
 	}
 	if result.failure == 0 || !s.Optional {
 		return result
 	}
-	r.errors = append(r.errors[:listed], fmt.Sprintf(`{"pointer":%q,"upstream":"api","status":%d}`, pointer, result.failure))
-	return outcome{absent: true}
+	upstream := map[bool]string{false: "api"}[result.failure == failedCheck]
+	r.errors = append(r.errors[:listed], fmt.Sprintf(`{"pointer":%q,"upstream":%q,"status":%d}`, at.pointer, upstream, result.failure))
+	return outcome{absent: true, leaves: true}
 }
 
 // cut returns the first elements of a value, which may be no array.
@@ -156,21 +249,25 @@ func cut(value any, limit int) []any {
 	return elements[:min(len(elements), cmp.Or(limit, len(elements)))]
 }
 
-func (r *reference) each(elements []any, pointer string, drop bool, do func(element any, pointer string) outcome) outcome {
+func (r *reference) each(elements []any, pointer string, do func(element any, pointer string) outcome) outcome {
 	out := []any{}
 	for _, element := range elements {
 		result := do(element, fmt.Sprint(pointer, "/", len(out)))
 		if result.failure != 0 {
 			return result
 		}
-		if !result.absent || !drop {
+		if !result.leaves {
 			out = append(out, result.value)
 		}
 	}
 	return outcome{value: out}
 }
 
-func (r *reference) step(s *node, at place, id any, limit int, many bool) outcome {
+func (r *reference) step(s *node, at place, id any, whole bool) outcome {
+	limit, many, ordered := 0, whole && s.Many, whole && (s.Where != nil || s.Sort != nil)
+	if whole {
+		limit = s.Limit
+	}
 	value := at.read(s.At)
 	if s.Find != nil {
 		elements := cut(value, 0)
@@ -187,28 +284,71 @@ func (r *reference) step(s *node, at place, id any, limit int, many bool) outcom
 		}
 		value = all
 	}
-	if _, array := value.([]any); !many && (!array || s.At == "" && limit == 0) {
-		return r.show(s, place{value, at.root, at.pointer})
+	if _, array := value.([]any); !many && !ordered && (!array || s.At == "" && limit == 0) {
+		return r.show(s, at.at(value, at.pointer))
 	}
-	var sole *node
-	for _, field := range s.Fields {
-		if len(s.Fields) == 1 && field.Merge && field.Get+field.Follow != "" {
-			sole = field
-		}
+	if ordered {
+		value = order(s, cut(value, 0), func(element any) place { return at.at(element, "") })
 	}
-	return r.each(cut(value, limit), at.pointer, sole != nil && sole.Optional, func(element any, pointer string) outcome {
-		if sole != nil && element != nil {
-			return r.node(sole, place{element, at.root, pointer})
+	return r.each(cut(value, limit), at.pointer, func(element any, pointer string) outcome {
+		if sole := s.sole(); sole != nil && element != nil {
+			return r.node(sole, r.bind(s, at.at(element, pointer)))
 		}
-		return r.show(s, place{element, at.root, pointer})
+		return r.show(s, at.at(element, pointer))
 	})
 }
 
+// sole returns the only field, if it is a merged fetch.
+func (s *node) sole() *node {
+	for _, field := range s.Fields {
+		if len(s.Fields) == 1 && field.Merge && field.Get+field.Follow != "" {
+			return field
+		}
+	}
+	return nil
+}
+
+// bind brings the node's lets into scope. Those made here never fail, so it does not matter whether they are read.
+func (r *reference) bind(s *node, at place) place {
+	for _, name := range slices.Sorted(maps.Keys(s.Let)) {
+		value := r.node(s.Let[name], at).value
+		lets := object{name: value}
+		maps.Copy(lets, at.lets)
+		at.lets = lets
+	}
+	return at
+}
+
 func (r *reference) show(s *node, at place) outcome {
-	if at.value == nil || s.Fields == nil {
+	if at.value == nil {
+		return outcome{absent: s.Switch != "", leaves: s.Switch != ""}
+	}
+	return r.present(s, at)
+}
+
+func (r *reference) present(s *node, at place) outcome {
+	switch at = r.bind(s, at); {
+	case s.Expr != nil:
+		return outcome{value: s.Expr.eval(at)}
+	case s.Fields != nil:
+		return r.fields(s, at)
+	case s.Switch == "":
 		return outcome{value: at.value}
 	}
-	return r.fields(s, at)
+	name := fmt.Sprint(at.read(s.Switch))
+	picked := s.Cases[name]
+	if picked == nil {
+		picked, name = s.Else, "else"
+	}
+	if picked == nil {
+		return outcome{absent: true, leaves: true}
+	}
+	result := r.node(picked, at)
+	if members, ok := result.value.(object); ok && s.Discriminator != "" {
+		members[s.Discriminator] = name
+	}
+	result.leaves = result.absent
+	return result
 }
 
 func (r *reference) fields(s *node, at place) outcome {
@@ -223,11 +363,11 @@ func (r *reference) fields(s *node, at place) outcome {
 		case result.failure != 0:
 			return result
 		case field.Merge:
-			for _, name := range field.names() {
-				out[name] = members[name]
+			for name, member := range field.members() {
+				if out[name] = members[name]; members == nil {
+					out[name] = member.Default
+				}
 			}
-		case result.absent && field.Many:
-			out[name] = []any{}
 		default:
 			out[name] = result.value
 		}
@@ -235,21 +375,22 @@ func (r *reference) fields(s *node, at place) outcome {
 	return outcome{value: out}
 }
 
-func (s *node) names() (names []string) {
+func (s *node) members() map[string]*node {
+	members := map[string]*node{}
 	for name, field := range s.Fields {
 		if field.Merge {
-			names = append(names, field.names()...)
+			maps.Copy(members, field.members())
 		} else {
-			names = append(names, name)
+			members[name] = field
 		}
 	}
-	return names
+	return members
 }
 
 // page returns the body, or "" if there is no page.
-func (r *reference) page(root *node) string {
+func (r *reference) page(root *node, k int) string {
 	r.errors = nil
-	result := r.node(root, place{})
+	result := r.node(root, place{k: k})
 	if result.failure != 0 {
 		return ""
 	}

@@ -181,7 +181,7 @@ func (r *renderer) value(h *hole, s *slot) (presence presence, err *failed) {
 	if presence == passedOver && err == nil {
 		return presence, nil
 	}
-	if presence != present && n.Many && h.view == whole && h.kind != scoped && err == nil {
+	if presence != present && n.Many && h.view == whole && err == nil {
 		presence, r.out = present, append(r.out, "[]"...)
 	}
 	if h.checked && err == nil {
@@ -192,7 +192,7 @@ func (r *renderer) value(h *hole, s *slot) (presence presence, err *failed) {
 			presence = present
 		}
 	}
-	if err == nil || !n.Optional || !h.checked && h.kind != fetched && h.kind != batched && h.kind != broken || r.fatal(err.hole, err.failure) {
+	if err == nil || !n.Optional || !h.checked && !h.kind.canFail() || r.fatal(err.hole, err.failure) {
 		return presence, err
 	}
 	r.out, r.errors = r.out[:start], r.errors[:listed]

@@ -48,6 +48,7 @@ func TestExpressions(t *testing.T) {
 		{name: "so does one that needs the request", node: `params: {k: {type: integer}}, fields: {a: {expr: this.n / params.k}}`, query: "k=0", status: badGateway, want: "the field a failed"},
 		{name: "optional absorbs an error", node: `fields: {a: {expr: 1 / (this.n - this.n), optional: true, default: 0}}`, want: `{"a":0,` + failedField("/a") + `}`},
 		{name: "required null", node: `fields: {a: {at: nil, required: true}}`, status: badGateway, want: "required, but is null"},
+		{name: "a required page that is null is not found", node: `at: nil, required: true`, status: http.StatusNotFound, want: "no such resource"},
 		{name: "required of another type", node: `fields: {a: {at: n, type: integer, required: true}}`, status: badGateway, want: "number, not integer"},
 		{name: "required elements", node: `fields: {a: {at: rows.#.k, many: true, required: true}}`, status: badGateway, want: "element of type null"},
 		{name: "required takes its optional with it", node: `fields: {a: {follow: links.0, optional: true, fields: {x: {at: nope, required: true}}}, n: {at: n, type: number, required: true}}`,
