@@ -33,7 +33,9 @@ type build struct {
 	notes      *notes
 	outdated   *Page
 	explaining bool
-	scratch    *scratch
+	// piecemeal is set if the page must do without assemblies.
+	piecemeal bool
+	scratch   *scratch
 
 	documents, steps atomic.Int64
 	asked            atomic.Bool
@@ -64,16 +66,25 @@ func (p *Plan) newBuild(r *Request) (*build, *problem.Error) {
 // Build makes the page for r and keeps it if it may. outdated is what Lookup
 // returned, or nil. asked reports whether an upstream had to answer.
 func (p *Plan) Build(r *Request, outdated *Page) (page *Page, asked bool, err *problem.Error) {
+	return p.build(r, outdated, false)
+}
+
+func (p *Plan) build(r *Request, outdated *Page, piecemeal bool) (page *Page, asked bool, err *problem.Error) {
 	b, err := p.newBuild(r)
 	if err != nil {
 		return nil, false, err
 	}
-	b.outdated, b.scratch = outdated, scratches.Get().(*scratch)
+	b.outdated, b.piecemeal, b.scratch = outdated, piecemeal, scratches.Get().(*scratch)
 	top, err := b.gather()
 	asked = b.asked.Load()
 	lend := r.Borrows && outdated == nil && !p.worthKeeping(r, asked)
 	if err == nil {
 		page, err = b.render(top, lend)
+	}
+	if b.piecemeal != piecemeal {
+		b.scratch.release()
+		page, askedAgain, err := p.build(r, outdated, true)
+		return page, asked || askedAgain, err
 	}
 	if err == nil && !lend {
 		b.keep(page)

@@ -58,6 +58,8 @@ type Plan struct {
 	// Links decide which upstreams a page reaches, so these are learnt. varies
 	// has a bit for each forwarded header that any page has depended on.
 	varies atomic.Uint64
+	// forwards is the same for its assemblies.
+	forwards atomic.Uint64
 	// linked marks, by index, the upstreams that were reached below the root.
 	linked []atomic.Bool
 }
@@ -177,19 +179,19 @@ func (p *Plan) Lookup(r *Request) (page *Page, fresh bool) {
 		return page, false
 	}
 	if page.Touch(r.Now) {
-		p.keepParts(r, page)
+		if b, err := p.newBuild(r); err == nil {
+			b.keepParts(page.parts)
+		}
 	}
 	return page, true
 }
 
 // keepParts counts a page's hits as uses of its parts, which its next rebuild
 // needs, and of their small documents, which a reload or a revalidation does.
-func (p *Plan) keepParts(r *Request, page *Page) {
-	if b, err := p.newBuild(r); err == nil {
-		for _, h := range page.parts {
-			if part := b.keptProjection(h); part != nil && part.small {
-				b.set.Kept(b.caller, h.read(), r.Now)
-			}
+func (b *build) keepParts(parts []*hole) {
+	for _, h := range parts {
+		if part := b.keptProjection(h); part != nil && part.small {
+			b.set.Kept(b.caller, h.read(), b.request.Now)
 		}
 	}
 }

@@ -113,6 +113,19 @@ func (p *Page) note(b *build, h *hole, s *slot) {
 	}
 }
 
+// include gives the page, which may be nil, the rules of an assembly.
+func (p *Page) include(a *Page) {
+	if p == nil {
+		return
+	}
+	if p.lender == nil {
+		p.parts = append(p.parts, a.parts...)
+		p.Validity.Include(&a.Validity)
+	}
+	p.varies |= a.varies
+	p.Born, p.freshUntil = cache.Earliest(p.Born, a.Born), cache.Earliest(p.freshUntil, a.freshUntil)
+}
+
 // spoil keeps a page, which may be nil, out of the cache.
 func (p *Page) spoil() {
 	if p != nil {

@@ -77,6 +77,10 @@ func (b *build) cut(f *fragment, h *hole, d *upstreams.Document, step *Step) (ok
 		f.text, p.root = (*buffer)[:0], gjson.Parse(d.Body)
 		p.document(f, h)
 		f.text = release(buffer, f.text)
+		// Otherwise whole pages are kept, or the list is one user's.
+		if b.plan.inputs != nil && !b.caller.Personal(h.target) {
+			f.offerLists()
+		}
 	}
 	if step != nil {
 		step.Unmatched = p.unmatched

@@ -109,8 +109,9 @@ type detail struct {
 	body, sought string
 	watch        upstreams.Subjects
 	// later is what a deferred hole kept of its document.
-	later deferral
-	names *names
+	later    deferral
+	names    *names
+	assembly *assemblyState
 }
 
 // deferral is the part of a node's work that needs the request, or a let.
@@ -142,7 +143,7 @@ const (
 	smallDocument      = 16 << 10
 	projectionOverhead = 160
 	holeSize           = 64
-	detailSize         = 208
+	detailSize         = 224
 )
 
 func (f *fragment) size() int {

@@ -235,6 +235,10 @@ func TestRandomPagesEqualTheReference(t *testing.T) {
 			for i := range roots {
 				roots[i] = &node{Get: fmt.Sprint("api:/d/", d.IntN(worldPages)), Params: object{"k": object{"type": "integer"}}}
 				d.addFields(roots[i], 3+i%2)
+				if i%3 > 0 {
+					// Each request then makes a page of its own, whose lists are assembled.
+					roots[i].Fields["z"] = &node{Expr: &formula{"header('X-User') != null", func(place) any { return true }}}
+				}
 				endpoints[i] = fmt.Sprintf("GET /%d: %s", i, encode(roots[i]))
 			}
 			origin, portico := front(t, nil, strings.Replace(overAPI("", endpoints...), "limits: {", "limits: {fetches: 100000, ", 1))
@@ -244,8 +248,8 @@ func TestRandomPagesEqualTheReference(t *testing.T) {
 			naive := reference{world: world}
 			for round := range 4 {
 				for i, root := range roots {
-					for _, k := range []int{0, 1, 1} {
-						want, got := naive.page(root, k), portico.Get(fmt.Sprint("/", i, "?k=", k))
+					for j, k := range []int{0, 1, 1, 2, 0} {
+						want, got := naive.page(root, k), portico.Get(fmt.Sprint("/", i, "?k=", k), fmt.Sprint("X-User: ", round, j))
 						if root.sorts() {
 							// Failures are listed in the order of the upstream's elements, and not of the page's.
 							want, got.Body = withoutErrors(want), withoutErrors(got.Body)

@@ -30,6 +30,8 @@ type renderer struct {
 	page  *Page
 	out   []byte
 	scope *scope
+	// marks is set while a list is assembled.
+	marks *marks
 	// texts are the elements of ordered lists that are waiting for their turn, and aside counts their bytes.
 	texts map[*candidate][]byte
 	aside int
@@ -177,7 +179,14 @@ func appendNulls(out []byte, n *screen.Node) []byte {
 // failures of its own fetch and of the required ones below it.
 func (r *renderer) value(h *hole, s *slot) (presence presence, err *failed) {
 	n, start, listed := h.node, len(r.out), len(r.errors)
+	if r.marks != nil && r.marks.mark(r, h) {
+		return present, nil
+	}
 	presence, err = r.content(h, s)
+	if r.marks != nil && h.checked && len(r.out) > start && r.out[start] != '{' && bytes.IndexByte(r.out[start:], 0) >= 0 {
+		r.marks.unfit = true // the check depends on what the holes will hold
+		return present, nil
+	}
 	if presence == passedOver && err == nil {
 		return presence, nil
 	}
@@ -226,7 +235,15 @@ func (r *renderer) content(h *hole, s *slot) (presence, *failed) {
 	case scoped:
 		return r.scoped(h, s)
 	case list:
-		return present, r.list(h, s)
+		if s.assembly != nil {
+			r.assembled(s.assembly)
+			return present, nil
+		}
+		err := r.list(h, s)
+		if s.assemble && err == nil && r.marks == nil {
+			r.assemble(h, s)
+		}
+		return present, err
 	}
 	return r.document(h, s)
 }

@@ -20,6 +20,7 @@ type scratch struct {
 	// used counts the slots that need clearing.
 	used int
 	out  []byte
+	key  [keyBuffer]byte
 	page Page
 }
 

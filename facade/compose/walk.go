@@ -17,6 +17,9 @@ type slot struct {
 	stale   bool
 	// chosen is set on an element that an ordered list has kept.
 	chosen bool
+	// assembly is a list that was kept whole, and assemble is set on one that should be.
+	assemble bool
+	assembly *assembly
 	// resolved stands in for a deferred hole, and fills the only kid.
 	resolved *hole
 	// scope is that of a scoped hole, ranking that of an ordered list, and candidate that of its element.
@@ -96,10 +99,13 @@ func (w *walk) hole(h *hole, s *slot, at place) error {
 		return w.document(h, s, at)
 	case computed:
 		if at.join == nil {
-			return w.start(h.formula.Lets, at.scope) // it is worked out as the page is rendered
+			return w.start(h.node.Expr.Lets, at.scope) // it is worked out as the page is rendered
 		}
 		return w.knowing(h.formula.Lets, at, func(*walk) error { return nil })
 	case list:
+		if w.assembled(h, s, at) {
+			return w.start(s.assembly.lets, at.scope)
+		}
 		if h.ordered && at.ranking == nil {
 			return w.orderedList(h, s, at)
 		}

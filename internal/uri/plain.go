@@ -20,7 +20,7 @@ type plainExpression struct {
 	names    []string
 }
 
-var plainSyntax = regexp.MustCompile(`^(?:[\w./?=&,:~-]|\{\w+\}|\{[?&]\w+(?:,\w+)*\})*$`)
+var plainSyntax = regexp.MustCompile(`^(?:[\w./?=&,:~-]|\{\w+(?:\.\w+)*\}|\{[?&]\w+(?:,\w+)*\})*$`)
 
 // parsePlain returns nil for a template that needs more of RFC 6570.
 func parsePlain(text string) *plainTemplate {
