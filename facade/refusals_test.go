@@ -1,6 +1,8 @@
 package facade_test
 
 import (
+	"fmt"
+	"net/http"
 	"strings"
 	"testing"
 )
@@ -29,5 +31,30 @@ func TestA401ToPorticosOwnCredentialIsALogged502(t *testing.T) {
 				t.Errorf("the log is %s", log)
 			}
 		})
+	}
+}
+
+func TestARefusalOfThePagesOwnRequestKeepsItsStatusAndRetryAfter(t *testing.T) {
+	origin, p := stage(t, apiConfig(patient, item))
+	for answered, shown := range map[int]int{422: 422, 429: 429, 409: 409, 451: 451, 503: 502} {
+		origin.Status("/p/1", answered, "Retry-After: 120")
+		p.Get("/p/1").Is(shown).Has("Retry-After", "120")
+	}
+}
+
+func TestOnlyExplainShowsTheStartOfAnErrorsBody(t *testing.T) {
+	origin, p := stage(t, apiConfig(patient+", headers: {X-Api-Key: own-s3cret}", item))
+	for _, status := range []int{422, 500} {
+		origin.Handle("/p/1", func(w http.ResponseWriter, r *http.Request) {
+			w.WriteHeader(status)
+			fmt.Fprintf(w, "colour is\nunknown to %s %s the end", r.Header.Get("X-Api-Key"), strings.Repeat("é", 1000))
+		})
+		explained := p.Get(p.AdminURL + "/explain?url=/p/1").Says("colour is unknown to").Body
+		if strings.Contains(explained, "own-s3cret") || strings.Contains(explained, "the end") {
+			t.Errorf("explain shows %s", explained)
+		}
+		if others := p.Get("/p/1").Body + p.Log() + p.Get(p.AdminURL+"/status").Body; strings.Contains(others, "colour") {
+			t.Errorf("the body is shown in %s", others)
+		}
 	}
 }
