@@ -6,14 +6,15 @@ import (
 	"github.com/portico-bff/portico/internal/oauth"
 )
 
-// Cluster returns how to reach the brokers. Call it at start-up only: once an
-// OAuth2 token has been used, it is renewed for as long as the process lives.
+// Cluster returns how to reach the brokers.
 func Cluster(k *config.Kafka) cluster.Options {
 	o := cluster.Options{Brokers: config.Strings(k.Brokers), TLS: k.TLS.Config()}
 	switch account := k.SASL; {
 	case account == nil:
 	case account.OAuth2 != nil:
-		bearer := cluster.OAuthBearer{Tokens: oauth.NewSource(TokenOptions(account.OAuth2)), Extensions: map[string]string{}}
+		tokens := oauth.NewSource(TokenOptions(account.OAuth2))
+		tokens.Close() // only a new connection needs a token, so it is renewed on demand
+		bearer := cluster.OAuthBearer{Tokens: tokens, Extensions: map[string]string{}}
 		for _, extension := range account.Extensions {
 			bearer.Extensions[extension.Name] = extension.Value
 		}
