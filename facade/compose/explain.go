@@ -162,6 +162,7 @@ func (s *Step) finish(b *build, result upstreams.Result) {
 	if ago, ok := b.cache.LastEviction(s.subject, now); ok {
 		s.LastEventMS = new(milliseconds(ago))
 	}
+	s.Sent = result.Sent
 	d := result.Document
 	if d == nil {
 		s.Status, s.Problem = result.Failure.Status, result.Failure.ForOperator()

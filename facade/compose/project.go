@@ -253,7 +253,7 @@ func (p *projector) branch(f *fragment, n *screen.Node, value gjson.Result) {
 		picked = n.Cases[i]
 	}
 	if picked == nil || value.Type == gjson.Null {
-		f.add(hole{kind: nothing, node: n})
+		f.add(hole{kind: nothing, node: n, view: item})
 	} else {
 		p.value(f, picked, value)
 	}

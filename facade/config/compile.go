@@ -35,7 +35,7 @@ func (n *Node) compile(k *checker, e *Endpoint, place nodePlace) *screen.Node {
 		k.add(e.line(""), "with its shapes written out, the config has more than %d nodes", maxNodes)
 		return c
 	}
-	reads := n.Copy != "" || n.Follow != "" || n.Link != "" || n.Page != nil && n.Page.Link != "" || len(n.Vars) > 0 ||
+	reads := n.Copy != "" || n.Follow != "" || n.Link != "" || n.Page != nil && n.Page.Link != "" || slices.ContainsFunc(n.Vars, readsDocument) ||
 		n.place() == nil && (n.At != "" || n.Switch != "")
 	if reads && !place.document {
 		k.add(n.line(""), "there is no document to read here; put a get on this endpoint or around this node")
@@ -66,6 +66,9 @@ func (n *Node) compile(k *checker, e *Endpoint, place nodePlace) *screen.Node {
 	}
 	return c
 }
+
+// readsDocument is false for a constant, such as "!0".
+func readsDocument(v Named[Path]) bool { return !strings.HasPrefix(string(v.Value), "!") }
 
 // compileContent gives the node what it shows.
 func (n *Node) compileContent(s site) {
