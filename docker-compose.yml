@@ -40,6 +40,7 @@ x-portico: &portico
 x-replica: &replica
   <<: *portico
   command: [serve, --config, /etc/portico/shop.yaml]
+  stop_grace_period: 60s # the drain delay, the requests in flight and a job's step
   environment:
     <<: *addresses
     PORTICO_LISTEN: 0.0.0.0:8080

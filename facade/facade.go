@@ -25,6 +25,7 @@ import (
 	"github.com/portico-bff/portico/facade/live"
 	"github.com/portico-bff/portico/facade/metrics"
 	"github.com/portico-bff/portico/facade/writes"
+	"github.com/portico-bff/portico/internal/pause"
 	"github.com/portico-bff/portico/subscriber"
 	"github.com/portico-bff/portico/upstreams"
 )
@@ -61,10 +62,11 @@ type Facade struct {
 
 	public, admin                 *fiber.App
 	publicListener, adminListener net.Listener
-	// draining ends when shutdown begins.
-	draining context.Context
-	drain    context.CancelFunc
-	complain rate.Sometimes
+	// withdrawn is set once the replica is unready, and draining ends when it stops serving.
+	withdrawn atomic.Bool
+	draining  context.Context
+	drain     context.CancelFunc
+	complain  rate.Sometimes
 }
 
 // New returns a façade that can Explain. To serve, call Listen and then Serve.
@@ -122,7 +124,7 @@ func (f *Facade) AdminAddr() string { return f.adminListener.Addr().String() }
 // Readiness stays true without a lease: answers are still right, and an outage
 // of Kafka must not take every replica out of its load balancer.
 func (f *Facade) Readiness() admin.Readiness {
-	state := admin.Readiness{Ready: f.draining.Err() == nil, Lease: f.cache.Stats().Lease}
+	state := admin.Readiness{Ready: !f.withdrawn.Load(), Lease: f.cache.Stats().Lease}
 	if !state.Ready {
 		state.Problem = "shutting down"
 	} else if f.subscriber != nil {
@@ -135,6 +137,15 @@ func (f *Facade) Readiness() admin.Readiness {
 func (f *Facade) Purge() {
 	f.cache.Purge()
 	f.logger.Info("purged")
+}
+
+// Withdraw turns unready, and returns when load balancers have had
+// limits.drain_delay to notice. The replica serves until Serve's context ends.
+func (f *Facade) Withdraw() {
+	delay := f.current.Load().config.Limits.DrainDelay.Duration
+	f.withdrawn.Store(true)
+	f.logger.Info("draining", "delay", delay)
+	pause.For(f.draining, delay)
 }
 
 // Serve runs until ctx ends, then finishes the requests in flight and returns.
@@ -160,7 +171,9 @@ func (f *Facade) Serve(ctx context.Context) error {
 	f.logger.Info("listening", "addr", f.Addr(), "admin", f.AdminAddr(), "version", f.options.Version)
 
 	<-ctx.Done()
-	f.logger.Info("draining")
+	if !f.withdrawn.Swap(true) {
+		f.logger.Info("draining")
+	}
 	f.drain()
 	err = shutDown(f.public, f.publicListener, f.current.Load().longestTimeout()+2*time.Second)
 	f.streams.wait()

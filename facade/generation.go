@@ -126,6 +126,7 @@ func needRestart(old, next *config.Config) (keys []string) {
 		"tls":                              (old.TLS == nil) != (next.TLS == nil),
 		"cache.size":                       old.Cache.Size != next.Cache.Size,
 		"limits.read":                      old.Limits.Read != next.Limits.Read,
+		"limits.idle":                      old.Limits.Idle != next.Limits.Idle,
 		"notifications":                    old.Says("notifications") != next.Says("notifications"),
 		"jobs.topic, keep, body or memory": storageChanged(old.Jobs, next.Jobs),
 		"tracing":                          old.Says("tracing") != next.Says("tracing"),

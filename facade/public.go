@@ -62,6 +62,10 @@ func (f *Facade) handle(c *fiber.Ctx) error {
 		}
 	}()
 
+	if f.withdrawn.Load() {
+		// A balancer of connections can only move a client that connects again.
+		c.Response().SetConnectionClose()
+	}
 	x.traceIfAsked()
 	switch err := x.admit(); {
 	case err != nil:

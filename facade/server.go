@@ -23,14 +23,13 @@ const (
 	readBuffer     = 20 << 10
 	maxRequestBody = 8 << 20
 	writeTimeout   = time.Minute
-	idleTimeout    = 2 * time.Minute
 )
 
 // newApp adds to settings what both ports share.
 func newApp(c *config.Config, settings fiber.Config) *fiber.App {
 	settings.DisableStartupMessage, settings.DisablePreParseMultipartForm = true, true
 	settings.ReadBufferSize = readBuffer
-	settings.ReadTimeout, settings.WriteTimeout, settings.IdleTimeout = c.Limits.Read.Duration, writeTimeout, idleTimeout
+	settings.ReadTimeout, settings.WriteTimeout, settings.IdleTimeout = c.Limits.Read.Duration, writeTimeout, c.Limits.Idle.Duration
 	settings.BodyLimit, settings.ErrorHandler = max(settings.BodyLimit, maxRequestBody), answerServerError
 	app := fiber.New(settings)
 

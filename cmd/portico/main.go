@@ -57,14 +57,31 @@ func main() {
 		slog.SetDefault(slog.New(slog.NewTextHandler(os.Stderr, options)))
 	}
 
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	// A second signal ends the process without waiting for the drain.
-	context.AfterFunc(ctx, stop)
-	command.BindTo(ctx, (*context.Context)(nil))
+	command.BindTo(untilSignal(), (*context.Context)(nil))
 	if err := command.Run(); err != nil {
 		fmt.Fprintln(os.Stderr, err)
 		os.Exit(1)
 	}
+}
+
+// errTerminated is the cause of a context that SIGTERM ended, and not Ctrl-C.
+var errTerminated = fmt.Errorf("SIGTERM: %w", context.Canceled)
+
+// untilSignal returns a context that the first signal ends. A second ends the
+// process without waiting for the drain.
+func untilSignal() context.Context {
+	ctx, cancel := context.WithCancelCause(context.Background())
+	signals := make(chan os.Signal, 1)
+	signal.Notify(signals, os.Interrupt, syscall.SIGTERM)
+	go func() {
+		var cause error
+		if <-signals == syscall.SIGTERM {
+			cause = errTerminated
+		}
+		signal.Stop(signals)
+		cancel(cause)
+	}()
+	return ctx
 }
 
 // refuseSecondConfig is needed because kong would keep the last value, and ignore the other files.

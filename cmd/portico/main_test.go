@@ -102,7 +102,7 @@ func TestTheDemoDoesWhatItPrints(t *testing.T) {
 func writeConfig(t *testing.T, path, origin, fields string) {
 	t.Helper()
 	yaml := "listen: 127.0.0.1:0\nadmin: {listen: '127.0.0.1:0', token: t0ken}\nupstreams:\n  api: {url: '" + origin + "', notified: true, settle: 0s, timeout: 30s}\n" +
-		"endpoints:\n  GET /p/{id}:\n    get: api:/p/{id}\n    timeout: 30s\n    " + fields + "\n"
+		"endpoints:\n  GET /p/{id}:\n    get: api:/p/{id}\n    timeout: 30s\n    " + fields + "\nlimits: {drain_delay: 10ms}\n"
 	if err := os.WriteFile(path, []byte(yaml), 0o600); err != nil {
 		t.Fatal(err)
 	}

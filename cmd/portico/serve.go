@@ -32,7 +32,7 @@ func (f configFlag) load() (*config.Config, error) {
 type serveCommand struct{ configFlag }
 
 func (serveCommand) Help() string {
-	return "SIGHUP reloads the file, and SIGTERM drains.\n\n\tportico serve --config portico.yaml"
+	return "SIGHUP reloads the file. SIGTERM drains after limits.drain_delay, and Ctrl-C at once.\n\n\tportico serve --config portico.yaml"
 }
 
 func (s serveCommand) Run(ctx context.Context) error {
@@ -49,13 +49,21 @@ func (s serveCommand) Run(ctx context.Context) error {
 	if err := f.Listen(); err != nil {
 		return err
 	}
-	go cache.HoldMemory(ctx, int64(c.Cache.Size))
+	serving, stop := context.WithCancel(context.WithoutCancel(ctx))
+	defer stop()
+	context.AfterFunc(ctx, func() {
+		if errors.Is(context.Cause(ctx), errTerminated) {
+			f.Withdraw()
+		}
+		stop()
+	})
+	go cache.HoldMemory(serving, int64(c.Cache.Size))
 	go func() {
 		for range hangups {
 			_ = f.Reload(s.load) // it logs why it refuses
 		}
 	}()
-	return f.Serve(ctx)
+	return f.Serve(serving)
 }
 
 type checkCommand struct{ configFlag }

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"maps"
@@ -232,7 +233,11 @@ func TestComposeAsLocalProcesses(t *testing.T) {
 		t.Errorf("the load profile: %v\n%s", err, load.Output())
 	}
 	for _, name := range slices.Sorted(maps.Keys(c.running)) {
-		if err := c.running[name].Stop(); err != nil {
+		stop := c.running[name].Stop
+		if strings.HasPrefix(name, "portico-") { // Ctrl-C spares the test the drain delay
+			stop = func() error { return errors.Join(c.running[name].Signal(os.Interrupt), c.running[name].Wait()) }
+		}
+		if err := stop(); err != nil {
 			t.Errorf("%s did not stop cleanly: %v\n%s", name, err, c.running[name].Output())
 		}
 	}

@@ -34,7 +34,7 @@ func (c *Config) check(k *checker) {
 	l := c.Limits
 	k.positive(l.written, map[string]int64{
 		"timeout": int64(l.Timeout.Duration), "fetches": int64(l.Fetches), "body": int64(l.Body), "page": int64(l.Page),
-		"pages": int64(l.Pages), "streams": int64(l.Streams), "read": int64(l.Read.Duration),
+		"pages": int64(l.Pages), "streams": int64(l.Streams), "read": int64(l.Read.Duration), "idle": int64(l.Idle.Duration),
 	})
 	if l.InFlight <= l.Body {
 		k.add(max(l.line("in_flight"), l.line("body")), "in_flight must be larger than body; raise in_flight")

@@ -24,6 +24,9 @@ type Limits struct {
 	Pages    int      `yaml:"pages" default:"2048" doc:"the pages waiting on upstreams at one time"`
 	Streams  int      `yaml:"streams" default:"20000" doc:"the listeners to live pages at one time"`
 	Read     Duration `yaml:"read" default:"5s" doc:"the time a client has to send a request, and a second more for each 32 KiB of its body"`
+	Idle     Duration `yaml:"idle" default:"620s" doc:"how long a connection stays open between requests; keep it above the load balancer's"`
+
+	DrainDelay Duration `yaml:"drain_delay" default:"5s" doc:"how long a replica goes on serving after SIGTERM has made it unready"`
 }
 
 // CORS lets web pages call.

@@ -28,7 +28,8 @@ const (
 	// recordGrace is how long a sender has, after its deadline, to record what
 	// happened. It also covers the difference between replicas' clocks.
 	recordGrace = 2 * time.Second
-	// drainLimit is how long shutdown waits for steps and notifications in flight.
+	// drainLimit is how long shutdown waits for records and notifications. A step
+	// that is being sent gets the rest of its own timeout.
 	drainLimit = 10 * time.Second
 	// repeatPatience is the longest that a repeat waits for the first answer. HTTP
 	// clients give up on a silent server after ten seconds.
@@ -60,7 +61,7 @@ type Service struct {
 	// The ledger starts when it is first needed, so that a façade that never sees
 	// a key makes no topic. Workers start once there can be jobs.
 	ledgerWanted, workWanted *latch
-	// sending holds the By of each attempt that this process has begun and not ended.
+	// sending maps the By of each attempt that this process has begun and not ended to its Until.
 	sending   sync.Map
 	resources resourceLocks
 
@@ -115,7 +116,8 @@ func (s *Service) Run(ctx context.Context) error {
 		}
 	})
 	// Without Kafka nobody could take a job over, so work goes on through the drain.
-	working := s.life
+	working, stopWork := context.WithCancel(s.life)
+	defer stopWork()
 	if s.durable {
 		working = ctx
 	}
@@ -126,7 +128,12 @@ func (s *Service) Run(ctx context.Context) error {
 	})
 
 	<-ctx.Done()
-	defer time.AfterFunc(drainLimit, s.end).Stop()
+	helpers.Go(func() {
+		pause.For(s.life, drainLimit)
+		stopWork()
+		pause.For(s.life, s.timeLeftForSteps())
+		s.end()
+	})
 	s.mu.Lock()
 	s.closed = true
 	s.mu.Unlock()
@@ -136,6 +143,14 @@ func (s *Service) Run(ctx context.Context) error {
 	helpers.Wait()
 	s.current.Load().callbacks.Close()
 	return cmp.Or(ledgerErr, workErr)
+}
+
+// timeLeftForSteps is how long the attempts in flight may take to end and be recorded.
+func (s *Service) timeLeftForSteps() (left time.Duration) {
+	for _, until := range s.sending.Range {
+		left = max(left, time.Until(until.(time.Time))+recordGrace)
+	}
+	return left
 }
 
 // start runs a task that shutdown will wait for, unless shutdown has begun.

@@ -156,7 +156,7 @@ func (r *runner) attempt(todo *submission, history ledger.Job) {
 		Kind: ledger.Begin, Claim: r.entry.Claim, Job: r.index, Attempt: number, Step: nextStep(history), By: rand.Text(),
 		At: ledger.At(now), Until: ledger.At(now.Add(beginSlack + p.step.Timeout())),
 	}
-	r.sending.Store(begin.By, nil)
+	r.sending.Store(begin.By, begin.Until.Time())
 	defer r.sending.Delete(begin.By)
 	if !r.record(r.entry.Slot, r.entry.Expires, begin) {
 		return
