@@ -54,10 +54,14 @@ type EvictionRule struct {
 
 // Fingerprint differs whenever a setting does, or a file that one names.
 func (u *Upstream) Fingerprint() string {
+	fingerprint := u.source.String()
 	if u.TLS != nil {
-		return u.source.String() + u.TLS.digest
+		fingerprint += u.TLS.digest
 	}
-	return u.source.String()
+	if u.OAuth2 != nil && u.OAuth2.TLS != nil {
+		fingerprint += u.OAuth2.TLS.digest
+	}
+	return fingerprint
 }
 
 var upstreamName = regexp.MustCompile(`^[\w.-]{1,64}$`)
