@@ -79,8 +79,6 @@ func (p *Publisher) Gap(ctx context.Context) error {
 	if !ok {
 		return errors.New("publish: only a Kafka publisher can announce a gap")
 	}
-	ctx, cancel := producer.Bound(ctx)
-	defer cancel()
 	_, err := topic.producer.Write(ctx, producer.Record{Key: []byte(GapHeader), Value: []byte(GapRecord)})
 	return err
 }

@@ -4,10 +4,10 @@ import (
 	"context"
 	"errors"
 	"strconv"
-	"sync"
 	"time"
 
 	"github.com/segmentio/kafka-go"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/portico-bff/portico/internal/kafka/group"
 	"github.com/portico-bff/portico/internal/kafka/table"
@@ -37,32 +37,22 @@ func newKafkaLog(l *Ledger) kafkaLog {
 }
 
 func (g kafkaLog) run(ctx context.Context) error {
-	var checker sync.WaitGroup
-	defer checker.Wait()
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	checker.Go(func() {
-		if g.sync(ctx) == nil {
-			g.checkTopic(ctx)
-		}
-	})
-	return g.table.Run(ctx)
+	tasks, ctx := errgroup.WithContext(ctx)
+	tasks.Go(func() error { return g.table.Run(ctx) })
+	if g.sync(ctx) == nil {
+		g.checkTopic(ctx)
+	}
+	return tasks.Wait()
 }
 
 // checkTopic reports a topic that was made by hand, or for other settings, and would lose records.
 func (g kafkaLog) checkTopic(ctx context.Context) {
 	o := g.options
-	topic := tail.NewTopic(*o.Cluster, o.Topic, o.Logger)
-	defer topic.Close()
-	setting := func(name string) string {
-		value, _ := topic.Setting(ctx, name) // the account may lack the right to ask
-		return value
-	}
-	if policy := setting("cleanup.policy"); policy != "" && policy != "delete" {
+	if policy := g.table.Setting(ctx, "cleanup.policy"); policy != "" && policy != "delete" {
 		o.Logger.Error("compaction would lose keys and jobs; set the topic's cleanup.policy to delete", "topic", o.Topic)
 	}
 	needed := (o.Keep + retentionMargin).Milliseconds()
-	if kept, err := strconv.ParseInt(setting("retention.ms"), 10, 64); err == nil && kept >= 0 && kept < needed {
+	if kept, err := strconv.ParseInt(g.table.Setting(ctx, "retention.ms"), 10, 64); err == nil && kept >= 0 && kept < needed {
 		o.Logger.Error("Kafka deletes keys and jobs sooner than jobs.keep; raise the topic's retention.ms", "topic", o.Topic, "needed", needed)
 	}
 }

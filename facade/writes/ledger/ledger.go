@@ -9,9 +9,11 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"slices"
 	"sync"
 	"time"
 
+	"golang.org/x/sync/errgroup"
 	"golang.org/x/time/rate"
 
 	"github.com/portico-bff/portico/bus/cluster"
@@ -52,6 +54,7 @@ type Options struct {
 
 // log is where records are put in order.
 type log interface {
+	// run does whatever keeps the log up to date, until ctx ends.
 	run(context.Context) error
 	// append returns once the record has been applied here.
 	append(ctx context.Context, slot string, value []byte) error
@@ -107,16 +110,12 @@ func New(o Options) *Ledger {
 
 // Run creates and follows the topic, and drops what expires, until ctx ends.
 func (l *Ledger) Run(ctx context.Context) error {
-	var sweeper sync.WaitGroup
-	defer sweeper.Wait()
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	sweeper.Go(func() {
-		for pause.For(ctx, sweepEvery) {
-			l.sweep()
-		}
-	})
-	return l.log.run(ctx)
+	tasks, ctx := errgroup.WithContext(ctx)
+	tasks.Go(func() error { return l.log.run(ctx) })
+	for pause.For(ctx, sweepEvery) {
+		l.sweep()
+	}
+	return tasks.Wait()
 }
 
 // Get returns the entry in a slot as far as this replica has read, or nil.
@@ -284,12 +283,8 @@ func (l *Ledger) sweep() {
 // passes to another replica, is done or leaves its slot. start must not block or call the ledger.
 func (l *Ledger) Work(ctx context.Context, start func(context.Context, *Entry)) error {
 	return l.log.share(ctx, func(ctx context.Context, partitions []int) {
-		mine := map[int]bool{}
-		for _, partition := range partitions {
-			mine[partition] = true
-		}
 		l.watch(func(e *Entry) {
-			if mine[e.Partition] {
+			if slices.Contains(partitions, e.Partition) {
 				held, stop := context.WithCancel(ctx)
 				e.stopWork = stop
 				start(held, e)
@@ -325,10 +320,7 @@ func (l *Ledger) Usage() Usage {
 // localLog is the log of a façade without Kafka. The ledger's lock orders it.
 type localLog struct{ ledger *Ledger }
 
-func (localLog) run(ctx context.Context) error {
-	<-ctx.Done()
-	return nil
-}
+func (localLog) run(context.Context) error { return nil }
 
 func (g localLog) append(_ context.Context, slot string, value []byte) error {
 	g.ledger.apply(0, slot, time.Now(), value)

@@ -158,11 +158,7 @@ func (p *Producer) Close() {
 
 // isPermanent reports a refusal that a retry would meet again.
 func isPermanent(err error) bool {
-	var code kafka.Error
-	if !errors.As(err, &code) {
-		return false
-	}
-	switch code {
+	switch code, _ := errors.AsType[kafka.Error](err); code {
 	case kafka.MessageSizeTooLarge, kafka.RecordListTooLarge, kafka.InvalidRecord, kafka.InvalidTopic,
 		kafka.TopicAuthorizationFailed, kafka.ClusterAuthorizationFailed,
 		kafka.SASLAuthenticationFailed, kafka.UnsupportedSASLMechanism:

@@ -120,11 +120,17 @@ func (t *Table) prepare(ctx context.Context) error {
 	if err := t.topic.Ensure(ctx, t.opts.spec()); err != nil || t.opts.Retention > 0 {
 		return err
 	}
-	// Only a known wrong policy stops it: the account may lack the right to ask.
-	if policy, _ := t.topic.Setting(ctx, "cleanup.policy"); strings.Contains(policy, "delete") {
+	if policy := t.Setting(ctx, "cleanup.policy"); strings.Contains(policy, "delete") {
 		return fmt.Errorf("topic %q has cleanup.policy=%s, so Kafka would delete what is stored there: set it to compact", t.opts.Topic, policy)
 	}
 	return nil
+}
+
+// Setting returns one of the topic's settings, or "" if Kafka does not tell it:
+// the account may lack the right to ask.
+func (t *Table) Setting(ctx context.Context, name string) string {
+	value, _ := t.topic.Setting(ctx, name)
+	return value
 }
 
 func (o Options) spec() tail.Spec {

@@ -48,44 +48,39 @@ func (t *Topic) create(ctx context.Context, spec Spec) error {
 	for name, value := range spec.Config {
 		topic.ConfigEntries = append(topic.ConfigEntries, kafka.ConfigEntry{ConfigName: name, ConfigValue: value})
 	}
-	return t.administer(ctx, func(ctx context.Context, client *kafka.Client) error {
-		response, err := client.CreateTopics(ctx, &kafka.CreateTopicsRequest{Topics: []kafka.TopicConfig{topic}})
-		if err != nil || errors.Is(response.Errors[t.name], kafka.TopicAlreadyExists) {
-			return err
-		}
-		return response.Errors[t.name]
-	})
+	admin, hangUp := t.admin()
+	defer hangUp()
+	response, err := admin.CreateTopics(ctx, &kafka.CreateTopicsRequest{Topics: []kafka.TopicConfig{topic}})
+	if err != nil || errors.Is(response.Errors[t.name], kafka.TopicAlreadyExists) {
+		return err
+	}
+	return response.Errors[t.name]
 }
 
 // Setting returns one of the topic's settings.
-func (t *Topic) Setting(ctx context.Context, name string) (value string, err error) {
-	err = t.administer(ctx, func(ctx context.Context, client *kafka.Client) error {
-		response, err := client.DescribeConfigs(ctx, &kafka.DescribeConfigsRequest{Resources: []kafka.DescribeConfigRequestResource{
-			{ResourceType: kafka.ResourceTypeTopic, ResourceName: t.name, ConfigNames: []string{name}},
-		}})
-		if err != nil {
-			return err
-		}
-		for _, resource := range response.Resources {
-			for _, entry := range resource.ConfigEntries {
-				if entry.ConfigName == name {
-					value = entry.ConfigValue
-					return nil
-				}
-			}
-			if resource.Error != nil {
-				return resource.Error
+func (t *Topic) Setting(ctx context.Context, name string) (string, error) {
+	admin, hangUp := t.admin()
+	defer hangUp()
+	response, err := admin.DescribeConfigs(ctx, &kafka.DescribeConfigsRequest{Resources: []kafka.DescribeConfigRequestResource{
+		{ResourceType: kafka.ResourceTypeTopic, ResourceName: t.name, ConfigNames: []string{name}},
+	}})
+	if err != nil {
+		return "", err
+	}
+	for _, resource := range response.Resources {
+		for _, entry := range resource.ConfigEntries {
+			if entry.ConfigName == name {
+				return entry.ConfigValue, nil
 			}
 		}
-		return fmt.Errorf("the broker did not tell %s", name)
-	})
-	return value, err
+		if resource.Error != nil {
+			return "", resource.Error
+		}
+	}
+	return "", fmt.Errorf("the broker did not tell %s", name)
 }
 
-func (t *Topic) administer(ctx context.Context, call func(context.Context, *kafka.Client) error) error {
+func (t *Topic) admin() (client *kafka.Client, hangUp func()) {
 	transport := t.cluster.Transport()
-	defer transport.CloseIdleConnections()
-	ctx, cancel := context.WithTimeout(ctx, 2*brokerTimeout)
-	defer cancel()
-	return call(ctx, &kafka.Client{Addr: kafka.TCP(t.cluster.Brokers...), Transport: transport})
+	return &kafka.Client{Addr: kafka.TCP(t.cluster.Brokers...), Transport: transport, Timeout: 2 * brokerTimeout}, transport.CloseIdleConnections
 }

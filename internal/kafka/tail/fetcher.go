@@ -185,7 +185,7 @@ func (f *fetcher) handle(p *partition, share wire.Fetched, sentAt time.Time) err
 
 	r.mu.Lock()
 	if position.Next > p.Next {
-		r.announce()
+		r.advanced.Broadcast()
 	}
 	p.Next, p.ReadEpoch, p.stable, p.trouble = position.Next, position.ReadEpoch, share.Stable, err
 	p.observe(share.Watermark, sentAt, r.pace/4)

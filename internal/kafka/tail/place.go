@@ -57,6 +57,6 @@ func (f *fetcher) place(a assignment, b bounds) error {
 	f.reader.mu.Lock()
 	defer f.reader.mu.Unlock()
 	a.Next, a.ReadEpoch, a.placed, a.justPlaced = origin, a.leaderEpoch, true, true
-	f.reader.announce()
+	f.reader.advanced.Broadcast()
 	return nil
 }

@@ -69,7 +69,7 @@ type Options struct {
 type Reader struct {
 	opts    Options
 	handler Handler
-	// feed is set by Topic.Follow, and gets the records in the handler's place.
+	// feed is set by Topic.Follow, and gets the records in place of the handler.
 	feed *feed
 	// pace is how long a fetch waits and how often a proof is checked. An idle
 	// proof is at most three paces old.
@@ -89,7 +89,7 @@ type Reader struct {
 	// trouble is what went wrong with the last request for metadata.
 	trouble  error
 	gaps     uint64
-	advanced chan struct{} // closed on progress; nil while nobody waits
+	advanced sync.Cond // wakes waitUntil at each new offset or proof
 }
 
 // New returns a Reader that does nothing until Run.
@@ -107,6 +107,7 @@ func New(o Options, h Handler) *Reader {
 	for _, name := range o.Topics {
 		r.topics = append(r.topics, &topicState{name: name, restartDue: true})
 	}
+	r.advanced.L = &r.mu
 	r.directory = directory{cluster: o.Cluster, timeout: r.timeout}
 	return r
 }
@@ -154,7 +155,7 @@ func (r *Reader) step(ctx context.Context) error {
 			r.handler.Confirm(t.name, proofs[i])
 			r.mu.Lock()
 			t.confirmed = proofs[i]
-			r.announce()
+			r.advanced.Broadcast()
 			r.mu.Unlock()
 		}
 	}

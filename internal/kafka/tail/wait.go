@@ -36,30 +36,18 @@ func (r *Reader) WaitForProof(ctx context.Context) error {
 
 // waitUntil calls holds with mu held.
 func (r *Reader) waitUntil(ctx context.Context, holds func() bool) error {
-	for {
-		r.mu.Lock()
-		if holds() {
-			r.mu.Unlock()
-			return nil
-		}
-		if r.advanced == nil {
-			r.advanced = make(chan struct{})
-		}
-		advanced := r.advanced
-		r.mu.Unlock()
-
-		select {
-		case <-advanced:
-		case <-ctx.Done():
+	defer context.AfterFunc(ctx, func() {
+		r.mu.Lock() // so that the wake-up cannot fall between the check of ctx and Wait
+		defer r.mu.Unlock()
+		r.advanced.Broadcast()
+	})()
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for !holds() {
+		if ctx.Err() != nil {
 			return ctx.Err()
 		}
+		r.advanced.Wait()
 	}
-}
-
-// announce wakes waitUntil. The caller holds mu.
-func (r *Reader) announce() {
-	if r.advanced != nil {
-		close(r.advanced)
-		r.advanced = nil
-	}
+	return nil
 }

@@ -22,6 +22,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/portico-bff/portico/bus/cluster"
+	"github.com/portico-bff/portico/internal/pause"
 )
 
 // maxReply is above any real reply, and below what the first bytes of a TLS or
@@ -51,7 +52,7 @@ type Conn struct {
 	offered   []kmsg.ApiVersionsResponseApiKey
 	serial    int32
 	buffer    []byte
-	ended     <-chan struct{}
+	ctx       context.Context // that of Dial
 	// throttle is how long the last reply, which came at repliedAt, asked to be left alone.
 	throttle  time.Duration
 	repliedAt time.Time
@@ -94,7 +95,7 @@ func Dial(ctx context.Context, o cluster.Options, addr string, timeout time.Dura
 		return nil, fmt.Errorf("cannot connect: %w", err)
 	}
 	c := &Conn{socket: &idleTimeoutConn{socket, timeout}, formatter: kmsg.NewRequestFormatter(kmsg.FormatterClientID(cluster.ClientID()))}
-	c.reader, c.ended = bufio.NewReader(c.socket), ctx.Done()
+	c.reader, c.ctx = bufio.NewReader(c.socket), ctx
 	c.unwatch = context.AfterFunc(ctx, func() { _ = socket.Close() })
 
 	var versions kmsg.ApiVersionsResponse
@@ -131,11 +132,8 @@ func (c *Conn) Throttled() error {
 
 // WaitOutThrottle returns once the broker will listen again (KIP-219). Every call starts with it.
 func (c *Conn) WaitOutThrottle() {
-	if left := c.throttle - time.Since(c.repliedAt); c.throttle > 0 && left > 0 {
-		select {
-		case <-time.After(left):
-		case <-c.ended:
-		}
+	if c.throttle > 0 {
+		pause.For(c.ctx, c.throttle-time.Since(c.repliedAt))
 	}
 }
 
