@@ -122,7 +122,7 @@ func readEvent(r *record) reading {
 		}
 		return reading{events: []bus.Event{keyed}}
 	}
-	event, err := bus.ParseRecord(r.header, r.Value)
+	event, err := bus.ParseRecord(r.Header, r.Value)
 	if err != nil {
 		// The event may be inside a registry's framing, Kafka Connect's envelope or a string.
 		switch value := r.decodedValue(); {
@@ -131,7 +131,7 @@ func readEvent(r *record) reading {
 		case value.err != nil:
 			err = fmt.Errorf("its value %w", value.err)
 		case value.content.IsObject():
-			event, err = bus.ParseRecord(r.header, []byte(value.content.Raw))
+			event, err = bus.ParseRecord(r.Header, []byte(value.content.Raw))
 		}
 	}
 	if err == nil {

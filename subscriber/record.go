@@ -2,7 +2,6 @@ package subscriber
 
 import (
 	"errors"
-	"strings"
 
 	"github.com/portico-bff/portico/internal/kafka/tail"
 	"github.com/portico-bff/portico/subscriber/registry"
@@ -15,19 +14,9 @@ type record struct {
 	key, value *document
 }
 
-// header returns the last header of that name, in any letter case, or "".
-func (r *record) header(name string) (value string) {
-	for _, h := range r.Headers {
-		if strings.EqualFold(h.Key, name) {
-			value = string(h.Value)
-		}
-	}
-	return value
-}
-
 // tombstone reports whether the record says that its key is gone. A binary
 // CloudEvent with no data has no value either.
-func (r *record) tombstone() bool { return r.Value == nil && r.header("ce_specversion") == "" }
+func (r *record) tombstone() bool { return r.Value == nil && r.Header("ce_specversion") == "" }
 
 func (r *record) decodedValue() document {
 	if r.value == nil {

@@ -46,7 +46,7 @@ func (v *values) add(text string) {
 func (r *record) valuesAt(paths []mapping.Path) (v values) {
 	for _, path := range paths {
 		if path.Part == mapping.Header {
-			v.add(r.header(path.Within))
+			v.add(r.Header(path.Within))
 			continue
 		}
 		part, within := "value", path.Within
