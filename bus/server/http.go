@@ -20,6 +20,7 @@ import (
 	"github.com/portico-bff/portico/bus"
 	"github.com/portico-bff/portico/bus/server/registry"
 	"github.com/portico-bff/portico/internal/linger"
+	"github.com/portico-bff/portico/internal/pause"
 	"github.com/portico-bff/portico/internal/problem"
 )
 
@@ -146,9 +147,7 @@ func (s *server) authenticate(ctx context.Context, authorization string) (regist
 	if token == "" {
 		return registry.Client{}, errUnauthorized
 	}
-	select {
-	case <-s.prepared:
-	case <-ctx.Done():
+	if !pause.Wait(ctx, s.prepared) {
 		return registry.Client{}, errors.New("the bus has not yet read its state")
 	}
 	id := registry.IDOf(token)

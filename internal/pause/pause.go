@@ -22,6 +22,15 @@ func Until(ctx context.Context, signal <-chan struct{}, limit time.Duration) boo
 	return ctx.Err() == nil
 }
 
+// Wait is Until with no limit.
+func Wait(ctx context.Context, signal <-chan struct{}) bool {
+	select {
+	case <-signal:
+	case <-ctx.Done():
+	}
+	return ctx.Err() == nil
+}
+
 // RetryAfter reads either form of that header (RFC 9110 §10.2.3).
 func RetryAfter(value string) time.Duration {
 	if seconds, err := strconv.ParseUint(value, 10, 32); err == nil {

@@ -35,20 +35,15 @@ func (c *courier) run(ctx context.Context, first registry.Subscription) {
 	c.progress.checkpoints = checkpoints
 	var committer sync.WaitGroup
 	defer committer.Wait()
-	stop := make(chan struct{})
-	defer close(stop)
-	committer.Go(func() { c.keepCommitting(stop) })
+	// It outlives ctx, so that the last commit follows the last acknowledgement.
+	delivering, stop := context.WithCancel(context.WithoutCancel(ctx))
+	defer stop()
+	committer.Go(func() { c.keepCommitting(delivering) })
 
 	// Each revision of the subscription starts from what has been acknowledged.
-	for ctx.Err() == nil {
-		changed := c.Registry.Changed()
+	for range c.Registry.Changes(ctx) {
 		if s, ok := c.Registry.Subscription(first.Client); ok && s.Group == first.Group && c.HoldReason(s) == nil {
 			c.serve(ctx, s)
-			continue
-		}
-		select {
-		case <-changed:
-		case <-ctx.Done():
 		}
 	}
 }
@@ -58,12 +53,9 @@ func (c *courier) serve(ctx context.Context, s registry.Subscription) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	go func() {
-		defer cancel()
-		for changed := c.Registry.Changed(); c.isCurrent(s); changed = c.Registry.Changed() {
-			select {
-			case <-changed:
-			case <-ctx.Done():
-				return
+		for range c.Registry.Changes(ctx) {
+			if !c.isCurrent(s) {
+				cancel()
 			}
 		}
 	}()
@@ -99,11 +91,8 @@ func await(feed <-chan []tail.Chunk, waiting *queue) (chunks []tail.Chunk, due b
 	if waiting.isEmpty() {
 		return <-feed, false
 	}
-	if waiting.isFull() {
-		return nil, true
-	}
 	left := time.Until(waiting.deadline())
-	if left <= 0 {
+	if waiting.isFull() || left <= 0 {
 		return nil, true
 	}
 	select {

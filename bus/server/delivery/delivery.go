@@ -40,8 +40,7 @@ func (d *Dispatcher) Run(ctx context.Context) {
 	defer members.Wait()
 	leave := map[string]context.CancelFunc{} // by group
 	reported := map[string]int64{}           // the revision last found on hold, by client
-	for ctx.Err() == nil {
-		changed := d.Registry.Changed()
+	for range d.Registry.Changes(ctx) {
 		wanted := map[string]bool{}
 		for _, s := range d.Registry.Subscriptions() {
 			if err := d.HoldReason(s); err != nil {
@@ -63,10 +62,6 @@ func (d *Dispatcher) Run(ctx context.Context) {
 				cancel()
 				delete(leave, id)
 			}
-		}
-		select {
-		case <-changed:
-		case <-ctx.Done():
 		}
 	}
 }

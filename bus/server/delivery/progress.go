@@ -114,16 +114,12 @@ func (p *progress) pass(steps []step) {
 	}
 }
 
-// keepCommitting commits until stop closes, and once more then. Its first commit
+// keepCommitting commits until delivering ends, and once more then. Its first commit
 // is of every partition, to renew offsets that Kafka would otherwise let expire.
-func (c *courier) keepCommitting(stop <-chan struct{}) {
+func (c *courier) keepCommitting(delivering context.Context) {
 	var committed map[int]checkpoint
 	for stopped := false; !stopped; {
-		select {
-		case <-time.After(commitEvery):
-		case <-stop:
-			stopped = true
-		}
+		stopped = !pause.For(delivering, commitEvery)
 		checkpoints := c.progress.snapshot()
 		if maps.Equal(checkpoints, committed) {
 			continue

@@ -17,9 +17,13 @@ import (
 	"strings"
 	"sync"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/portico-bff/portico/bus/cluster"
 	"github.com/portico-bff/portico/internal/kafka/table"
 	"github.com/portico-bff/portico/internal/kafka/tail"
+	"github.com/portico-bff/portico/internal/pause"
+	"github.com/portico-bff/portico/internal/seal"
 )
 
 // Options says where the registry is.
@@ -35,9 +39,9 @@ type Options struct {
 // Registry is one replica's view. It is safe for concurrent use.
 type Registry struct {
 	table   *table.Table
-	sealer  sealer
+	ring    seal.Ring
 	logger  *slog.Logger
-	editing chan struct{} // held from reading the state to appending what follows from it
+	editing *semaphore.Weighted // held from reading the state to appending what follows from it
 
 	mu            sync.RWMutex
 	clients       map[string]Client
@@ -55,12 +59,12 @@ func Open(o Options) (*Registry, error) {
 	if o.RootToken == "" {
 		return nil, errors.New("the bus needs a root token")
 	}
-	sealer, err := newSealer(o.RootToken, o.FormerRootToken)
+	ring, err := newRing(o.RootToken, o.FormerRootToken)
 	if err != nil {
 		return nil, err
 	}
 	r := &Registry{
-		sealer: sealer, logger: cmp.Or(o.Logger, slog.Default()), editing: make(chan struct{}, 1), changed: make(chan struct{}),
+		ring: ring, logger: cmp.Or(o.Logger, slog.Default()), editing: semaphore.NewWeighted(1), changed: make(chan struct{}),
 		clients: map[string]Client{}, claims: map[string]map[string]claim{}, subscriptions: map[string]Subscription{},
 		gone: map[string]gone{}, newer: map[string]bool{},
 	}
@@ -96,7 +100,7 @@ func (r *Registry) apply(record tail.Record) {
 	case kindSubscription:
 		err = put(r.subscriptions, id, record.Value, func(s *Subscription) {
 			s.Client, s.Revision = id, record.Offset
-			r.sealer.open(s)
+			r.openUUID(s)
 		})
 	case kindGone:
 		err = put(r.gone, id, record.Value, func(*gone) {})
@@ -129,7 +133,7 @@ func (r *Registry) forget() {
 	r.announce()
 }
 
-// announce closes the channel that Changed gave out. The caller holds mu.
+// announce wakes Changes. The caller holds mu.
 func (r *Registry) announce() {
 	close(r.changed)
 	r.changed = make(chan struct{})
@@ -176,23 +180,29 @@ func (r *Registry) erase(ctx context.Context, kind, id string) error {
 
 // edit runs change on an up-to-date state, alone on this replica.
 func (r *Registry) edit(ctx context.Context, change func() error) error {
-	select {
-	case r.editing <- struct{}{}:
-		defer func() { <-r.editing }()
-	case <-ctx.Done():
-		return ctx.Err()
+	if err := r.editing.Acquire(ctx, 1); err != nil {
+		return err
 	}
+	defer r.editing.Release(1)
 	if err := r.Sync(ctx); err != nil {
 		return err
 	}
 	return change()
 }
 
-// Changed returns a channel that closes at the next change.
-func (r *Registry) Changed() <-chan struct{} {
-	r.mu.RLock()
-	defer r.mu.RUnlock()
-	return r.changed
+// Changes yields at once, and again whenever the state has changed since the last
+// turn began, until ctx ends.
+func (r *Registry) Changes(ctx context.Context) func(yield func() bool) {
+	return func(yield func() bool) {
+		for ctx.Err() == nil {
+			r.mu.RLock()
+			changed := r.changed
+			r.mu.RUnlock()
+			if !yield() || !pause.Wait(ctx, changed) {
+				return
+			}
+		}
+	}
 }
 
 // Client looks up a client by id. It returns ErrNotFound or ErrNewer if it cannot.

@@ -1,38 +1,40 @@
 package registry
 
 import (
+	"context"
 	"crypto/hkdf"
 	"crypto/sha256"
 
 	"github.com/portico-bff/portico/internal/seal"
 )
 
-// sealer encrypts callbacks' credentials. The bus must replay them, so they cannot
-// be hashed as tokens are, and clients often use their token for both.
-type sealer struct{ ring seal.Ring }
-
-func newSealer(rootTokens ...string) (s sealer, _ error) {
+// newRing returns the keys that encrypt callbacks' credentials. The bus must replay those,
+// so they cannot be hashed as tokens are, and clients often use their token for both.
+func newRing(rootTokens ...string) (ring seal.Ring, _ error) {
 	for _, token := range rootTokens {
 		if token == "" {
 			continue
 		}
 		key, err := hkdf.Key(sha256.New, []byte(token), nil, "portico bus callback uuid", len(seal.Key{}))
 		if err != nil {
-			return s, err
+			return nil, err
 		}
-		s.ring = s.ring.With(seal.Key(key))
+		ring = ring.With(seal.Key(key))
 	}
-	return s, nil
+	return ring, nil
 }
 
-// seal binds the credential to its callback, so that editing a record cannot send it elsewhere.
-func (s sealer) seal(sub *Subscription) { sub.SealedUUID = s.ring.Seal(sub.Callback, []byte(sub.UUID)) }
+// sealAndWrite binds the credential to its callback, so that editing a record cannot send it elsewhere.
+func (r *Registry) sealAndWrite(ctx context.Context, s Subscription) error {
+	s.SealedUUID = r.ring.Seal(s.Callback, []byte(s.UUID))
+	return write(ctx, r, kindSubscription, s.Client, s)
+}
 
-func (s sealer) open(sub *Subscription) {
-	uuid, err := s.ring[:1].Open(sub.Callback, sub.SealedUUID)
+func (r *Registry) openUUID(s *Subscription) {
+	uuid, err := r.ring[:1].Open(s.Callback, s.SealedUUID)
 	if err != nil {
-		uuid, err = s.ring[1:].Open(sub.Callback, sub.SealedUUID)
-		sub.underFormerKey = err == nil
+		uuid, err = r.ring[1:].Open(s.Callback, s.SealedUUID)
+		s.underFormerKey = err == nil
 	}
-	sub.UUID, sub.Locked = string(uuid), err != nil
+	s.UUID, s.Locked = string(uuid), err != nil
 }

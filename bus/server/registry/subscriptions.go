@@ -76,8 +76,7 @@ func (r *Registry) Subscribe(ctx context.Context, s Subscription) error {
 			}
 			s.Group, s.From, s.Ended = old.Group, old.From, old.Ended
 		}
-		r.sealer.seal(&s)
-		return write(ctx, r, kindSubscription, s.Client, s)
+		return r.sealAndWrite(ctx, s)
 	})
 }
 
@@ -134,8 +133,7 @@ func (r *Registry) Reseal(ctx context.Context) error {
 	return r.edit(ctx, func() error {
 		for _, listed := range r.Subscriptions() {
 			if s, ok := r.Subscription(listed.Client); ok && s.underFormerKey {
-				r.sealer.seal(&s)
-				if err := write(ctx, r, kindSubscription, s.Client, s); err != nil {
+				if err := r.sealAndWrite(ctx, s); err != nil {
 					return err
 				}
 			}

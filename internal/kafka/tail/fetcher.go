@@ -105,12 +105,10 @@ func (f *fetcher) run(ctx context.Context) error {
 	}
 	f.waiting.Store(true)
 	r.nudge()
-	select {
-	case <-f.proceed:
-		return f.read(ctx, conn)
-	case <-ctx.Done():
+	if !pause.Wait(ctx, f.proceed) {
 		return nil
 	}
+	return f.read(ctx, conn)
 }
 
 func (f *fetcher) read(ctx context.Context, conn *wire.Conn) error {
