@@ -16,6 +16,7 @@ import (
 	"github.com/portico-bff/portico/bus/cluster"
 	"github.com/portico-bff/portico/fixtures/apache"
 	"github.com/portico-bff/portico/fixtures/broker"
+	"github.com/portico-bff/portico/fixtures/poll"
 	"github.com/portico-bff/portico/subscriber"
 )
 
@@ -203,10 +204,8 @@ func (s *witness) Confirm(_ string, asOf time.Time) {
 
 func (s *witness) eventually(what string, holds func() bool) {
 	s.t.Helper()
-	for deadline := time.Now().Add(patience); !holds(); time.Sleep(2 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			s.t.Fatalf("never saw %s; status %+v", what, s.Status())
-		}
+	if err := poll.Until(context.Background(), what, holds); err != nil {
+		s.t.Fatalf("%v; status %+v", err, s.Status())
 	}
 }
 
