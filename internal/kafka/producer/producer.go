@@ -118,6 +118,9 @@ func (p *Producer) attempt(ctx context.Context, entries []*entry) (failed []*ent
 	}
 	routes, err := p.router.routes(ctx)
 	if err != nil {
+		if ctx.Err() == nil {
+			p.router.reconnect()
+		}
 		return entries, err
 	}
 	parcels := make(map[int32]*parcel, 1)

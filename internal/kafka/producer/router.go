@@ -12,33 +12,28 @@ import (
 	"github.com/segmentio/kafka-go/protocol/metadata"
 )
 
-const (
-	routesTTL = time.Second
-	// reconnectEvery keeps a crowd of failing writers from becoming a crowd of connections.
-	reconnectEvery = 20 * time.Millisecond
-)
+// reconnectEvery keeps a crowd of failing writers from becoming a crowd of connections.
+const reconnectEvery = 20 * time.Millisecond
 
 // routes says which broker leads each partition.
 type routes struct {
 	partitions []int
 	leaders    []int32 // by partition
-	learnt     time.Time
 }
 
 func (r *routes) partitionOf(key []byte) int {
 	return kafka.Murmur2Balancer{}.Balance(kafka.Message{Key: key}, r.partitions...)
 }
 
-// router holds the connections and the routes.
+// router holds the connections. Their transport caches the metadata that routes come from.
 type router struct {
 	opts      Options
 	brokers   net.Addr
 	transport *kafka.Transport
-	known     atomic.Pointer[routes]
 	closed    atomic.Bool
 
-	mu        sync.Mutex
-	forgotten time.Time
+	mu            sync.Mutex
+	reconnectedAt time.Time
 }
 
 func newRouter(o Options) *router {
@@ -56,21 +51,6 @@ func (r *router) roundTrip(ctx context.Context, request kafka.Request) (kafka.Re
 }
 
 func (r *router) routes(ctx context.Context) (*routes, error) {
-	if known := r.known.Load(); known != nil && time.Since(known.learnt) < routesTTL {
-		return known, nil
-	}
-	learnt, err := r.learn(ctx)
-	if err != nil {
-		if ctx.Err() == nil {
-			r.forget()
-		}
-		return nil, err
-	}
-	r.known.Store(learnt)
-	return learnt, nil
-}
-
-func (r *router) learn(ctx context.Context) (*routes, error) {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	response, err := r.roundTrip(ctx, &metadata.Request{TopicNames: []string{r.opts.Topic}, AllowAutoTopicCreation: r.opts.AutoCreate})
@@ -85,25 +65,23 @@ func (r *router) learn(ctx context.Context) (*routes, error) {
 		return nil, kafka.UnknownTopicOrPartition
 	}
 	count := len(topics[0].Partitions)
-	learnt := &routes{partitions: make([]int, count), leaders: make([]int32, count), learnt: time.Now()}
+	found := &routes{partitions: make([]int, count), leaders: make([]int32, count)}
 	for _, p := range topics[0].Partitions {
 		if p.PartitionIndex < 0 || int(p.PartitionIndex) >= count {
 			return nil, errors.New("the broker's list of partitions has a hole")
 		}
-		learnt.partitions[p.PartitionIndex], learnt.leaders[p.PartitionIndex] = int(p.PartitionIndex), p.LeaderID
+		found.partitions[p.PartitionIndex], found.leaders[p.PartitionIndex] = int(p.PartitionIndex), p.LeaderID
 	}
-	return learnt, nil
+	return found, nil
 }
 
-// forget drops the routes after a failure. The connections go too: that is the
-// only way to make kafka-go ask for metadata at once.
-func (r *router) forget() {
+// reconnect follows a failure. It is the only way to make kafka-go ask for metadata at once.
+func (r *router) reconnect() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if time.Since(r.forgotten) >= reconnectEvery {
-		r.forgotten = time.Now()
+	if time.Since(r.reconnectedAt) >= reconnectEvery {
+		r.reconnectedAt = time.Now()
 		r.transport.CloseIdleConnections()
-		r.known.Store(nil)
 	}
 }
 

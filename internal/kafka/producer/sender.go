@@ -112,7 +112,7 @@ func (p *Producer) send(parcels []*parcel) time.Duration {
 		failed = failed || outcome != nil
 	}
 	if failed {
-		p.router.forget()
+		p.router.reconnect()
 	}
 	return throttle
 }
