@@ -10,8 +10,8 @@ import (
 	"github.com/portico-bff/portico/upstreams"
 )
 
-// leases joins topics to upstreams: an upstream's lease is as old as the oldest
-// proof among the topics that it depends on. Each method takes the current
+// leases renews each upstream's lease from its topics: the lease is as old as the
+// oldest proof among the topics that it depends on. Each method takes the current
 // generation, and so follows a reload.
 type leases struct {
 	logger *slog.Logger
@@ -36,7 +36,7 @@ func concerned(set *upstreams.Set, topic config.Topic) []*upstreams.Upstream {
 	return listed
 }
 
-// join works out the dependencies for g. The caller holds mu.
+// join works out which topics each upstream of g depends on. The caller holds mu.
 func (l *leases) join(g *generation) {
 	if l.joined == g {
 		return
@@ -55,7 +55,7 @@ func (l *leases) join(g *generation) {
 	for _, u := range g.set.All() {
 		topics := topicsOf[u.Name]
 		if len(topics) == 0 {
-			topics = all // any proof would do, and these are at hand
+			topics = all // no topic is about it, so it follows them all
 		}
 		topics = slices.Compact(slices.Sorted(slices.Values(topics)))
 		// The proofs so far say nothing of an upstream that was not listening to them.

@@ -23,8 +23,8 @@ type reading struct {
 	// empty template stands for any URL.
 	doubt    bool
 	template string
-	// odd says why an event's URL may be misspelt.
-	odd error
+	// unexpected says why an event's URL may be misspelt.
+	unexpected error
 }
 
 // readMapped gives one event for each combination of the values that m finds in r.
@@ -45,7 +45,7 @@ func readMapped(m *mapping.Mapping, r *record) (read reading) {
 		if len(v.list) == 1 && v.incomplete == nil {
 			known[variable.Name] = v.list[0]
 		}
-		read.fault, read.odd = cmp.Or(read.fault, v.incomplete), cmp.Or(read.odd, v.odd)
+		read.fault, read.unexpected = cmp.Or(read.fault, v.incomplete), cmp.Or(read.unexpected, v.unexpected)
 		found[i], combinations = v.list, min(combinations*len(v.list), maxURLs+1)
 	}
 	if combinations > maxURLs {

@@ -35,9 +35,9 @@ type topic struct {
 	// integerKeys is set once a key has been a binary integer.
 	integerKeys atomic.Bool
 
-	mu     sync.Mutex
-	pulse  pulse
-	faults TopicStatus
+	mu       sync.Mutex
+	liveness liveness
+	faults   TopicStatus
 	// lastDeleted has the key of each partition's last record, if that was Debezium's delete.
 	lastDeleted map[int][]byte
 }
@@ -45,8 +45,8 @@ type topic struct {
 func newTopic(name string, o Options, schemas *registry.Client, evictor Evictor) *topic {
 	return &topic{
 		name: name, evictor: evictor, registry: schemas, logger: o.Logger.With("topic", name),
-		logging: rate.Sometimes{First: 5, Interval: 10 * time.Second},
-		pulse:   pulse{maxLag: o.MaxLag}, lastDeleted: map[int][]byte{},
+		logging:  rate.Sometimes{First: 5, Interval: 10 * time.Second},
+		liveness: liveness{maxLag: o.MaxLag}, lastDeleted: map[int][]byte{},
 	}
 }
 
@@ -54,7 +54,7 @@ func (t *topic) add(listing Topic) {
 	t.listings = append(t.listings, listing)
 	t.mapped = t.mapped || listing.Mapping != nil
 	if h := listing.Heartbeat; h > 0 {
-		t.pulse.longest = min(cmp.Or(t.pulse.longest, h), h)
+		t.liveness.maxSilence = min(cmp.Or(t.liveness.maxSilence, h), h)
 	}
 }
 
@@ -68,7 +68,7 @@ func (t *topic) record(raw tail.Record) {
 	if t.mapped && t.followsDelete(r) {
 		return
 	}
-	var fault, odd error
+	var fault, unexpected error
 	wanted := false
 	for _, listing := range t.listings {
 		if !r.meets(listing) {
@@ -82,13 +82,13 @@ func (t *topic) record(raw tail.Record) {
 			read = readMapped(listing.Mapping, r)
 		}
 		t.apply(read, r.Time)
-		fault, odd = cmp.Or(fault, read.fault), cmp.Or(odd, read.odd)
+		fault, unexpected = cmp.Or(fault, read.fault), cmp.Or(unexpected, read.unexpected)
 	}
 	if !wanted {
 		t.ignored.Add(1)
 	}
-	if fault != nil || odd != nil {
-		t.report(r, fault, odd)
+	if fault != nil || unexpected != nil {
+		t.report(r, fault, unexpected)
 	}
 }
 
@@ -118,8 +118,8 @@ func (t *topic) apply(read reading, written time.Time) {
 	}
 }
 
-func (t *topic) report(r *record, fault, odd error) {
-	why, message := cmp.Or(fault, odd).Error(), "a Kafka record could not be read in full, so what it may concern is checked again"
+func (t *topic) report(r *record, fault, unexpected error) {
+	why, message := cmp.Or(fault, unexpected).Error(), "a Kafka record could not be read in full, so what it may concern is checked again"
 	t.mu.Lock()
 	if fault != nil {
 		t.faults.Skipped++
@@ -139,6 +139,6 @@ func (t *topic) status() TopicStatus {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	s := t.faults
-	s.Name, s.Ignored, s.Problem = t.name, t.ignored.Load(), t.pulse.problem(t.name)
+	s.Name, s.Ignored, s.Problem = t.name, t.ignored.Load(), t.liveness.problem(t.name)
 	return s
 }

@@ -29,8 +29,8 @@ type values struct {
 	seen map[string]bool
 	// incomplete says why the record may concern other values too.
 	incomplete error
-	// odd says why a value may not be spelt as URLs spell it.
-	odd error
+	// unexpected says why a value may not be spelt as URLs spell it.
+	unexpected error
 }
 
 func (v *values) add(text string) {
@@ -161,6 +161,6 @@ func (c collector) text(text string) {
 		c.add(number)
 	}
 	if padded {
-		c.odd = fmt.Errorf("%s looks like base64, and was also read as a whole number: if it is a decimal, have the converter send schemas, or set decimal.handling.mode=string", c.path)
+		c.unexpected = fmt.Errorf("%s looks like base64, and was also read as a whole number: if it is a decimal, have the converter send schemas, or set decimal.handling.mode=string", c.path)
 	}
 }

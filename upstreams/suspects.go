@@ -7,8 +7,9 @@ import (
 
 var seed = maphash.MakeSeed()
 
-// suspects are the URLs of an upstream's latest failures. Hits never reach a
-// breaker, so one broken URL in demand can be nearly all that it sees.
+// suspects are the URLs of an upstream's latest failures. Cache hits never reach the
+// breaker, so one popular broken URL can make up nearly all the calls that it counts.
+// Knowing which URLs failed lets calls to the others go on while it is open.
 type suspects struct {
 	mu sync.Mutex
 	// latest holds at most limit hashes, oldest first, and counts tallies them.

@@ -76,7 +76,7 @@ func (j Job) Last() *Attempt {
 // Expired reports whether the slot is free again.
 func (e *Entry) Expired() bool { return At(time.Now()) >= e.Expires }
 
-// Work returns what the claim sealed, or nil once every job has ended.
+// Work returns the claim's sealed (encrypted) work, or nil once every job has ended.
 func (e *Entry) Work() []byte {
 	e.ledger.mu.Lock()
 	defer e.ledger.mu.Unlock()

@@ -25,7 +25,7 @@ const (
 	// linger keeps an expired claim in its slot, so that a rival written a moment
 	// later, and so expiring later, still loses when the topic is read again.
 	linger = time.Minute
-	// shares is how many callers it takes to fill the ledger.
+	// shares limits one caller to that fraction of the memory: a quarter.
 	shares = 4
 )
 
@@ -42,7 +42,7 @@ type Options struct {
 	// Cluster is nil to keep everything in this process.
 	Cluster *cluster.Options
 	Topic   string
-	// Keep is the longest that a claim lasts, and MaxWork the most that one seals.
+	// Keep is the longest that a claim lasts, and MaxWork the most bytes of work that one holds.
 	Keep    time.Duration
 	MaxWork int
 	// Memory is the cost in bytes at which new claims are refused.
@@ -141,8 +141,8 @@ func (l *Ledger) Append(ctx context.Context, slot string, r Record) error {
 // if it came first, and nil if a rival has come and gone. After an error other
 // than this package's own, the bid may still appear.
 func (l *Ledger) Claim(ctx context.Context, slot string, r Record) (*Entry, error) {
-	// Reading up to one's own bid would settle it too. But a replica that is far
-	// behind would leave a bid that outlives the claim it lost to.
+	// Catch up first. Writing the bid and reading up to it would also show who won, but
+	// a replica that is far behind would leave a bid that outlives the claim it lost to.
 	if !l.log.current() {
 		if err := l.Sync(ctx); err != nil {
 			return nil, errors.Join(ErrBehind, err)
@@ -191,7 +191,7 @@ func (l *Ledger) apply(partition int, slot string, written time.Time, value []by
 		// It may be a claim, so its slot must not look free.
 		r = Record{Kind: Claim, At: At(written), Expires: At(written.Add(l.options.Keep))}
 	}
-	// However late it is written or read, since its notification may have been lost.
+	// Evict however late the record is written or read: the write's notification may have been lost.
 	if written.After(l.opened.Add(-linger)) {
 		for _, change := range r.Changes {
 			l.options.Evict(change)

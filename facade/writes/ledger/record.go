@@ -19,7 +19,7 @@ type Kind string
 // A Claim takes a slot. Every other kind names the claim that it belongs to.
 const (
 	Claim Kind = "claim"
-	// Answer and Release settle a claim that has no jobs. Release frees the slot.
+	// Answer and Release end a claim that has no jobs. Release frees the slot.
 	Answer  Kind = "answer"
 	Release Kind = "release"
 	// Begin and End enclose an attempt at a job's step.

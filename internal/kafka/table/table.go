@@ -1,6 +1,6 @@
 // Package table keeps state in a Kafka topic that every replica reads whole.
 // The state is whatever the caller builds from the records, so replicas agree,
-// and the order of a partition settles their races.
+// and the order of a partition decides their races.
 package table
 
 import (

@@ -30,7 +30,7 @@ func (r *Reader) assign(ctx context.Context, metadata wire.Metadata) {
 			delete(r.fetchers, node)
 		}
 	}
-	// A fetcher that has found its places waits, so that Restart precedes its records.
+	// A fetcher that has its starting offsets waits, so that Restart precedes its records.
 	var waiting []*fetcher
 	for node, assignments := range wanted {
 		if f := r.fetchers[node]; f == nil {
@@ -52,13 +52,13 @@ func (r *Reader) assignments(metadata wire.Metadata) map[int32][]assignment {
 	defer r.mu.Unlock()
 	byLeader := map[int32][]assignment{}
 	for _, t := range r.topics {
-		if t.trouble != nil {
+		if t.fault != nil {
 			continue
 		}
 		leaders := metadata.Topics[t.name].Leaders
 		for p := range r.partitions(t) {
 			if int(p.Index) >= len(leaders) || metadata.Brokers[leaders[p.Index].Node] == "" {
-				p.trouble = fmt.Errorf("%s has no leader", p)
+				p.fault = fmt.Errorf("%s has no leader", p)
 				continue
 			}
 			leader := leaders[p.Index]
@@ -73,11 +73,11 @@ func (r *Reader) restartIfDue(t *topicState) {
 	r.mu.Lock()
 	ready := t.id != ""
 	for p := range r.partitions(t) {
-		if p.justPlaced && !t.restartDue {
+		if p.newOffset && !t.restartDue {
 			t.restartDue, t.confirmed = true, time.Time{}
 			r.gaps++
 		}
-		p.justPlaced, ready = false, ready && p.placed
+		p.newOffset, ready = false, ready && p.hasOffset
 	}
 	r.mu.Unlock()
 
@@ -89,7 +89,7 @@ func (r *Reader) restartIfDue(t *topicState) {
 
 // untilRetry returns how long it is until a fetcher that failed is to be replaced.
 func (r *Reader) untilRetry() time.Duration {
-	soonest := r.pace
+	soonest := r.interval
 	for _, f := range r.fetchers {
 		if at := f.retryAt.Load(); at != nil {
 			soonest = min(soonest, time.Until(*at))

@@ -34,7 +34,7 @@ func (t *Topic) Ensure(ctx context.Context, spec Spec) error {
 }
 
 func (t *Topic) create(ctx context.Context, spec Spec) error {
-	d := directory{cluster: t.cluster, timeout: brokerTimeout}
+	d := metadataClient{cluster: t.cluster, timeout: brokerTimeout}
 	defer d.hangUp()
 	metadata, err := d.lookUp(ctx, []string{t.name})
 	if err != nil {

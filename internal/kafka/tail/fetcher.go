@@ -24,7 +24,7 @@ type fetcher struct {
 	addr        string
 	assignments []assignment
 	retryAt     atomic.Pointer[time.Time]
-	// waiting is set once it has found its places. It then reads nothing until proceed closes.
+	// waiting is set once it has its starting offsets. It then reads nothing until proceed closes.
 	waiting atomic.Bool
 	proceed chan struct{}
 	stop    func()
@@ -60,20 +60,20 @@ func (r *Reader) startFetcher(ctx context.Context, addr string, assignments []as
 	return f
 }
 
-// drop leaves p to this fetcher's successor.
+// drop stops reading p, and schedules the fetcher that will try it again.
 func (f *fetcher) drop(p *partition, why error) {
 	delete(f.active, p.Partition)
 	f.reader.mu.Lock()
-	p.trouble = why
+	p.fault = why
 	f.reader.mu.Unlock()
 	if f.retryAt.Load() == nil {
 		f.failures++
 		f.retryAt.Store(new(time.Now().Add(retries.After(f.failures))))
-		f.reader.nudge()
+		f.reader.stepSoon()
 	}
 }
 
-// positions returns the active ones, grouped by topic.
+// positions returns where each active partition stands, grouped by topic.
 func (f *fetcher) positions() (positions []wire.Position) {
 	for _, a := range f.assignments {
 		if _, active := f.active[a.Partition]; active {
@@ -97,14 +97,14 @@ func (f *fetcher) run(ctx context.Context) error {
 		return err
 	}
 	for _, a := range f.active {
-		if err := f.place(a, bounds); err != nil {
+		if err := f.checkOffset(a, bounds); err != nil {
 			f.drop(a.partition, fmt.Errorf("%s: %w", a.partition, err))
 		} else {
 			f.collect(a.partition, nil)
 		}
 	}
 	f.waiting.Store(true)
-	r.nudge()
+	r.stepSoon()
 	if !pause.Wait(ctx, f.proceed) {
 		return nil
 	}
@@ -144,8 +144,8 @@ func (f *fetcher) read(ctx context.Context, conn *wire.Conn) error {
 		}
 		switch {
 		case wait == 0 && (!behind || !advanced):
-			wait = f.reader.pace
-			f.reader.nudge()
+			wait = f.reader.interval
+			f.reader.stepSoon()
 		case !advanced && time.Since(sentAt) < wait/2:
 			pause.For(ctx, wait/8) // an early reply with nothing in it must not start a spin
 		}
@@ -158,7 +158,7 @@ func (f *fetcher) waitOutThrottle(conn *wire.Conn) {
 	if throttled := conn.Throttled(); throttled != nil {
 		f.reader.mu.Lock()
 		for _, a := range f.active {
-			a.trouble = throttled
+			a.fault = throttled
 		}
 		f.reader.mu.Unlock()
 		conn.WaitOutThrottle()
@@ -170,7 +170,7 @@ func (f *fetcher) handle(p *partition, share wire.Fetched, sentAt time.Time) err
 	r := f.reader
 	if share.Err != nil {
 		if errors.Is(share.Err, kafka.OffsetOutOfRange) {
-			r.lose(p, share.Err)
+			r.markGap(p, share.Err)
 		}
 		return share.Err
 	}
@@ -185,14 +185,14 @@ func (f *fetcher) handle(p *partition, share wire.Fetched, sentAt time.Time) err
 	if position.Next > p.Next {
 		r.advanced.Broadcast()
 	}
-	p.Next, p.ReadEpoch, p.stable, p.trouble = position.Next, position.ReadEpoch, share.Stable, err
-	p.observe(share.Watermark, sentAt, r.pace/4)
+	p.Next, p.ReadEpoch, p.stable, p.fault = position.Next, position.ReadEpoch, share.Stable, err
+	p.observe(share.Watermark, sentAt, r.interval/4)
 	r.mu.Unlock()
 	f.collect(p, records)
 
 	// Starting again from the oldest record would only meet the same batch.
 	if err != nil && !r.opts.FromStart {
-		r.lose(p, err)
+		r.markGap(p, err)
 	}
 	return err
 }

@@ -29,7 +29,7 @@ func (t *Topic) Follow(ctx context.Context, from map[int]Place) <-chan []Chunk {
 	r.feed = f
 	go func() {
 		defer close(f.out)
-		_ = r.Run(ctx) // it has a topic, and without a broker no caller has places
+		_ = r.Run(ctx) // fails only with no broker, and the places in from came from one
 	}()
 	return f.out
 }
@@ -54,7 +54,7 @@ func (f *feed) resume(p *partition) {
 		return
 	}
 	at := f.sent[p.Index]
-	p.Next, p.ReadEpoch, p.placed, p.gap = at.Next, unknownEpoch, at.Log == p.topicID, at.Log != p.topicID
+	p.Next, p.ReadEpoch, p.hasOffset, p.gap = at.Next, unknownEpoch, at.Log == p.topicID, at.Log != p.topicID
 	if at.HasEpoch {
 		p.ReadEpoch = at.Epoch
 	}

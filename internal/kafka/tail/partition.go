@@ -9,7 +9,7 @@ import (
 	"github.com/portico-bff/portico/internal/kafka/wire"
 )
 
-const maxSightings = 32
+const maxUnreached = 32
 
 // unknownEpoch is Kafka's value for a leader epoch that is not known.
 const unknownEpoch = -1
@@ -20,8 +20,8 @@ type topicState struct {
 	// id is "" until the topic has been seen.
 	id         string
 	partitions []*partition
-	// trouble is what is wrong with its metadata.
-	trouble    error
+	// fault is what is wrong with its metadata.
+	fault      error
 	missing    bool
 	wasMissing bool
 	restartDue bool
@@ -33,44 +33,44 @@ type topicState struct {
 type partition struct {
 	wire.Position
 	topicID string
-	// placed is false until a starting offset is learnt, and again after a gap.
-	placed bool
-	// justPlaced is set from learning one until Run's goroutine has noticed.
-	justPlaced bool
-	// trouble is why it is not being read, if it is not.
-	trouble           error
+	// hasOffset is false until a starting offset is learnt, and again after a gap.
+	hasOffset bool
+	// newOffset is set when a fetcher learns a starting offset, and cleared when Run's goroutine sees it.
+	newOffset bool
+	// fault is why it is not being read, if it is not.
+	fault             error
 	watermark, stable int64
 	// provenAt: every record acknowledged before it has been handled.
 	provenAt time.Time
 	// gap is set from a loss of records until the feed, if there is one, has been told.
 	gap bool
-	// sightings are watermarks seen and not yet reached, oldest first.
-	sightings []sighting
+	// unreached holds the watermarks that were seen but not yet read up to, oldest first.
+	unreached []seenWatermark
 }
 
-// sighting says that all records acknowledged before at lie below offset.
-type sighting struct {
+// seenWatermark says that all records acknowledged before at lie below offset.
+type seenWatermark struct {
 	offset int64
 	at     time.Time
 }
 
 func (p *partition) String() string { return fmt.Sprintf("partition %d of topic %q", p.Index, p.Topic) }
 
-// observe takes the watermark in the reply to a fetch sent at sentAt, once that
-// reply's records are handled. A busy reader may never stand at the newest
-// watermark, so it keeps earlier ones, spacing apart, and earns each one's time
-// by passing it.
+// observe advances provenAt, given the watermark in the reply to a fetch sent at sentAt.
+// Call it once that reply's records are handled. A busy reader may never reach the
+// newest watermark, so it remembers earlier ones, at least spacing apart. Reading
+// past one proves that it is caught up as of the time when that one was asked for.
 func (p *partition) observe(watermark int64, sentAt time.Time, spacing time.Duration) {
 	p.watermark = watermark
 	if p.Next >= watermark {
-		p.provenAt, p.sightings = sentAt, p.sightings[:0]
+		p.provenAt, p.unreached = sentAt, p.unreached[:0]
 		return
 	}
-	for len(p.sightings) > 0 && p.sightings[0].offset <= p.Next {
-		p.provenAt, p.sightings = p.sightings[0].at, p.sightings[1:]
+	for len(p.unreached) > 0 && p.unreached[0].offset <= p.Next {
+		p.provenAt, p.unreached = p.unreached[0].at, p.unreached[1:]
 	}
-	if n := len(p.sightings); n == 0 || n < maxSightings && sentAt.Sub(p.sightings[n-1].at) >= spacing {
-		p.sightings = append(p.sightings, sighting{watermark, sentAt})
+	if n := len(p.unreached); n == 0 || n < maxUnreached && sentAt.Sub(p.unreached[n-1].at) >= spacing {
+		p.unreached = append(p.unreached, seenWatermark{watermark, sentAt})
 	}
 }
 
@@ -93,11 +93,11 @@ func (r *Reader) partitionsOf(topic string) []*partition {
 	return nil
 }
 
-// lose forgets the place in p, because records were lost before they were read.
-func (r *Reader) lose(p *partition, why error) {
+// markGap forgets the place in p, because records were lost before they were read.
+func (r *Reader) markGap(p *partition, why error) {
 	r.opts.Logger.Warn("Kafka records were lost before they were read", "topic", p.Topic, "partition", p.Index, "offset", p.Next, "why", why)
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	p.placed, p.gap, p.provenAt, p.sightings = false, true, time.Time{}, nil
+	p.hasOffset, p.gap, p.provenAt, p.unreached = false, true, time.Time{}, nil
 	p.Next, p.watermark, p.stable = 0, 0, 0
 }

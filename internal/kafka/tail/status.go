@@ -42,11 +42,11 @@ func (r *Reader) Status() Status {
 	for i, t := range r.topics {
 		var blocked *partition
 		var lag int64
-		trouble := cmp.Or(r.trouble, t.trouble)
+		fault := cmp.Or(r.fault, t.fault)
 		for p := range r.partitions(t) {
 			s.Partitions++
 			lag += max(p.watermark-p.Next, 0)
-			if trouble = cmp.Or(trouble, p.trouble); p.Next >= p.stable && p.stable < p.watermark {
+			if fault = cmp.Or(fault, p.fault); p.Next >= p.stable && p.stable < p.watermark {
 				blocked = p
 			}
 		}
@@ -54,8 +54,8 @@ func (r *Reader) Status() Status {
 		// The monotonic clock stands still while a machine is suspended.
 		switch age := max(time.Since(t.confirmed), time.Since(t.confirmed.Round(0))); {
 		case age < r.opts.MaxLag:
-		case trouble != nil:
-			topic.Problem, topic.faulty = trouble.Error(), true
+		case fault != nil:
+			topic.Problem, topic.faulty = fault.Error(), true
 		case blocked != nil:
 			topic.Problem = fmt.Sprintf("%s is held back by a producer's open transaction", blocked)
 		case lag > 0:
@@ -74,9 +74,9 @@ func (r *Reader) Status() Status {
 // report keeps a step's outcome for Status, logs the proofs lost and regained,
 // and changes broker if the one asked may be out of date.
 func (r *Reader) report(err error) {
-	throttled := r.directory.throttled()
+	throttled := r.metadataClient.throttled()
 	r.mu.Lock()
-	r.trouble = cmp.Or(err, throttled)
+	r.fault = cmp.Or(err, throttled)
 	r.mu.Unlock()
 
 	var regained []string
@@ -95,8 +95,8 @@ func (r *Reader) report(err error) {
 		if t.id == "" && s.Missing {
 			patience = remindEvery // a table can stay empty for months
 		}
-		if s.faulty && throttled == nil && time.Since(r.directory.dialledAt) > patience {
-			r.directory.hangUp()
+		if s.faulty && throttled == nil && time.Since(r.metadataClient.dialledAt) > patience {
+			r.metadataClient.hangUp()
 		}
 	}
 	if regained != nil {

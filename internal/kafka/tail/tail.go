@@ -2,6 +2,10 @@
 // topics and proves how far it has read. A Topic starts Readers from places that
 // its caller keeps, and finds where a topic ends.
 //
+// A proof is a time before which every acknowledged record has been handled. A gap
+// is a stretch of records that Kafka dropped before they were read. A watermark is
+// the offset after the last record that a partition's leader can have acknowledged.
+//
 // Run's goroutine owns the list of partitions and starts one fetcher for each
 // leader. A partition's position belongs to its fetcher while that runs, and to
 // Run's goroutine otherwise. Whoever owns a field that Status or WaitFor reads
@@ -71,9 +75,9 @@ type Reader struct {
 	handler Handler
 	// feed is set by Topic.Follow, and gets the records in place of the handler.
 	feed *feed
-	// pace is how long a fetch waits and how often a proof is checked. An idle
-	// proof is at most three paces old.
-	pace time.Duration
+	// interval is how long a fetch waits and how often a proof is checked. An idle
+	// proof is at most three intervals old.
+	interval time.Duration
 	// timeout is how long a broker may be silent before its connection is replaced.
 	timeout time.Duration
 	wake    chan struct{}
@@ -82,12 +86,12 @@ type Reader struct {
 	topics []*topicState
 
 	// Run's goroutine alone uses these.
-	directory directory
-	fetchers  map[int32]*fetcher
+	metadataClient metadataClient
+	fetchers       map[int32]*fetcher
 
 	mu sync.Mutex
-	// trouble is what went wrong with the last request for metadata.
-	trouble  error
+	// fault is what went wrong with the last request for metadata.
+	fault    error
 	gaps     uint64
 	advanced sync.Cond // wakes waitUntil at each new offset or proof
 }
@@ -99,7 +103,7 @@ func New(o Options, h Handler) *Reader {
 	o.Topics = slices.Compact(slices.Sorted(slices.Values(o.Topics)))
 	r := &Reader{
 		opts: o, handler: h,
-		pace:     min(max(o.MaxLag/8, 5*time.Millisecond), 500*time.Millisecond),
+		interval: min(max(o.MaxLag/8, 5*time.Millisecond), 500*time.Millisecond),
 		timeout:  min(max(o.MaxLag*3/2, time.Second), 10*time.Second),
 		wake:     make(chan struct{}, 1),
 		fetchers: map[int32]*fetcher{},
@@ -108,7 +112,7 @@ func New(o Options, h Handler) *Reader {
 		r.topics = append(r.topics, &topicState{name: name, restartDue: true})
 	}
 	r.advanced.L = &r.mu
-	r.directory = directory{cluster: o.Cluster, timeout: r.timeout}
+	r.metadataClient = metadataClient{cluster: o.Cluster, timeout: r.timeout}
 	return r
 }
 
@@ -118,11 +122,11 @@ func (r *Reader) Run(ctx context.Context) error {
 	if len(r.opts.Cluster.Brokers) == 0 || len(r.opts.Topics) == 0 {
 		return errors.New("reading Kafka needs at least one broker and one topic")
 	}
-	defer r.directory.hangUp()
+	defer r.metadataClient.hangUp()
 	defer r.stopFetchers()
 
 	for failures := 0; ctx.Err() == nil; {
-		delay, wake, err := r.pace, r.wake, r.step(ctx)
+		delay, wake, err := r.interval, r.wake, r.step(ctx)
 		if failures++; err != nil {
 			delay, wake = retries.After(failures), nil
 		} else {
@@ -144,14 +148,14 @@ func (r *Reader) Run(ctx context.Context) error {
 // them, so that a partition added, or a topic replaced, before a proof's time
 // cannot be missing from its list.
 func (r *Reader) step(ctx context.Context) error {
-	r.directory.waitOutThrottle()
+	r.metadataClient.waitOutThrottle()
 	proofs := r.proofs()
-	metadata, err := r.directory.lookUp(ctx, r.opts.Topics)
+	metadata, err := r.metadataClient.lookUp(ctx, r.opts.Topics)
 	if err != nil {
 		return err
 	}
 	for i, t := range r.topics {
-		if r.adopt(t, metadata) && proofs[i].After(t.confirmed) {
+		if r.updatePartitions(t, metadata) && proofs[i].After(t.confirmed) {
 			r.handler.Confirm(t.name, proofs[i])
 			r.mu.Lock()
 			t.confirmed = proofs[i]
@@ -182,8 +186,8 @@ func (r *Reader) proofs() []time.Time {
 	return proofs
 }
 
-// nudge brings the next step forward.
-func (r *Reader) nudge() {
+// stepSoon brings the next step forward.
+func (r *Reader) stepSoon() {
 	select {
 	case r.wake <- struct{}{}:
 	default:

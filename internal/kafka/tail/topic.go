@@ -95,7 +95,7 @@ func (t *Topic) sharedEnds(ctx context.Context) (Mark, error) {
 		return t.ends, t.err
 	}
 	if t.session == nil {
-		t.session = &session{directory: directory{cluster: t.cluster, timeout: brokerTimeout}, leaders: map[int32]*wire.Conn{}}
+		t.session = &session{metadataClient: metadataClient{cluster: t.cluster, timeout: brokerTimeout}, leaders: map[int32]*wire.Conn{}}
 		t.session.ctx, t.session.close = context.WithCancel(context.Background())
 	}
 	unwatch := context.AfterFunc(ctx, t.session.close)
@@ -120,7 +120,7 @@ func (t *Topic) Close() {
 
 // session holds the connections of Ends. After any error it is closed and replaced.
 type session struct {
-	directory
+	metadataClient
 	ctx      context.Context
 	close    context.CancelFunc
 	leaders  map[int32]*wire.Conn

@@ -22,7 +22,7 @@ func (r *Reader) Reached(topic string) (offsets []int64) {
 func (r *Reader) WaitFor(ctx context.Context, topic string, partition int, offset int64) error {
 	return r.waitUntil(ctx, func() bool {
 		known := r.partitionsOf(topic)
-		return partition < len(known) && known[partition].placed && known[partition].Next > offset
+		return partition < len(known) && known[partition].hasOffset && known[partition].Next > offset
 	})
 }
 

@@ -29,10 +29,10 @@ import (
 // HTTP answer spell when read as a length.
 const maxReply = 128 << 20
 
-// spoken gives the versions of each request that serve, and what the oldest brought.
-var spoken = map[kmsg.Key]struct {
+// supported gives the versions of each request that Portico can use, and why an older one will not do.
+var supported = map[kmsg.Key]struct {
 	oldest, newest int16
-	brought        string
+	neededFor      string
 }{
 	kmsg.SASLHandshake:        {1, 1, "SASL inside Kafka's own requests"},
 	kmsg.SASLAuthenticate:     {0, 2, "SASL inside Kafka's own requests"},
@@ -45,14 +45,14 @@ var spoken = map[kmsg.Key]struct {
 // Conn is a connection to one broker. Only Close may be called concurrently.
 // After an error from any method it is good for nothing else.
 type Conn struct {
-	socket    *idleTimeoutConn
-	reader    *bufio.Reader
-	unwatch   func() bool
-	formatter *kmsg.RequestFormatter
-	offered   []kmsg.ApiVersionsResponseApiKey
-	serial    int32
-	buffer    []byte
-	ctx       context.Context // that of Dial
+	socket        *idleTimeoutConn
+	reader        *bufio.Reader
+	unwatch       func() bool
+	formatter     *kmsg.RequestFormatter
+	offered       []kmsg.ApiVersionsResponseApiKey
+	correlationID int32
+	buffer        []byte
+	ctx           context.Context // that of Dial
 	// throttle is how long the last reply, which came at repliedAt, asked to be left alone.
 	throttle  time.Duration
 	repliedAt time.Time
@@ -169,14 +169,14 @@ func (c *Conn) authenticate(ctx context.Context, mechanism sasl.Mechanism, addr 
 // call sends request in the newest version that both sides speak.
 func (c *Conn) call(request kmsg.Request, reply kmsg.Response) error {
 	key := kmsg.Key(request.Key())
-	ours := spoken[key]
+	ours := supported[key]
 	i := slices.IndexFunc(c.offered, func(k kmsg.ApiVersionsResponseApiKey) bool { return k.ApiKey == request.Key() })
 	if i < 0 {
 		return fmt.Errorf("it does not offer the %s request", key.Name())
 	}
 	switch theirs := c.offered[i]; {
 	case theirs.MaxVersion < ours.oldest:
-		return fmt.Errorf("it offers %s up to version %d, and Portico needs version %d for %s", key.Name(), theirs.MaxVersion, ours.oldest, ours.brought)
+		return fmt.Errorf("it offers %s up to version %d, and Portico needs version %d for %s", key.Name(), theirs.MaxVersion, ours.oldest, ours.neededFor)
 	case theirs.MinVersion > ours.newest:
 		return fmt.Errorf("it offers %s from version %d, and Portico speaks up to version %d: upgrade Portico", key.Name(), theirs.MinVersion, ours.newest)
 	}
@@ -195,8 +195,8 @@ func (c *Conn) exchange(request kmsg.Request, reply kmsg.Response) (err error) {
 		}
 	}()
 	c.WaitOutThrottle()
-	c.serial++
-	if _, err := c.socket.Write(c.formatter.AppendRequest(c.buffer[:0], request, c.serial)); err != nil {
+	c.correlationID++
+	if _, err := c.socket.Write(c.formatter.AppendRequest(c.buffer[:0], request, c.correlationID)); err != nil {
 		return err
 	}
 	var size uint32
@@ -210,7 +210,7 @@ func (c *Conn) exchange(request kmsg.Request, reply kmsg.Response) (err error) {
 	if _, err := io.ReadFull(c.reader, c.buffer); err != nil {
 		return err
 	}
-	if int32(binary.BigEndian.Uint32(c.buffer)) != c.serial {
+	if int32(binary.BigEndian.Uint32(c.buffer)) != c.correlationID {
 		return errors.New("it answered another request")
 	}
 	body := c.buffer[4:]
@@ -222,7 +222,7 @@ func (c *Conn) exchange(request kmsg.Request, reply kmsg.Response) (err error) {
 		return err
 	}
 	if limited, ok := reply.(kmsg.ThrottleResponse); ok {
-		millis, _ := limited.Throttle() // every version spoken here leaves the waiting to the client
+		millis, _ := limited.Throttle() // every supported version leaves the waiting to the client
 		c.throttle, c.repliedAt = time.Duration(millis)*time.Millisecond, time.Now()
 	}
 	return nil

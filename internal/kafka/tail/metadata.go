@@ -16,24 +16,24 @@ import (
 	"github.com/portico-bff/portico/internal/kafka/wire"
 )
 
-// directory asks for metadata over a connection of its own, so that the
+// metadataClient asks for metadata over a connection of its own, so that the
 // question never queues behind a waiting fetch.
-type directory struct {
-	cluster   cluster.Options
-	timeout   time.Duration
-	learnt    map[int32]string // brokers named by the last answer
-	conn      *wire.Conn
-	dialledAt time.Time
+type metadataClient struct {
+	cluster     cluster.Options
+	timeout     time.Duration
+	lastBrokers map[int32]string // brokers named by the last answer
+	conn        *wire.Conn
+	dialledAt   time.Time
 }
 
 // lookUp asks the broker that answered last, or else the others in a random order.
-func (d *directory) lookUp(ctx context.Context, topics []string) (wire.Metadata, error) {
+func (d *metadataClient) lookUp(ctx context.Context, topics []string) (wire.Metadata, error) {
 	if d.conn != nil {
 		if metadata, err := d.ask(topics); err == nil {
 			return metadata, nil
 		}
 	}
-	addrs := slices.AppendSeq(slices.Clone(d.cluster.Brokers), maps.Values(d.learnt))
+	addrs := slices.AppendSeq(slices.Clone(d.cluster.Brokers), maps.Values(d.lastBrokers))
 	slices.Sort(addrs)
 	addrs = slices.Compact(addrs)
 
@@ -53,30 +53,30 @@ func (d *directory) lookUp(ctx context.Context, topics []string) (wire.Metadata,
 	return wire.Metadata{}, cmp.Or(failure, errors.New("no broker is configured"))
 }
 
-func (d *directory) ask(topics []string) (wire.Metadata, error) {
+func (d *metadataClient) ask(topics []string) (wire.Metadata, error) {
 	metadata, err := d.conn.Metadata(topics)
 	if err != nil {
 		d.hangUp()
 		return metadata, err
 	}
-	d.learnt = metadata.Brokers
+	d.lastBrokers = metadata.Brokers
 	return metadata, nil
 }
 
-func (d *directory) throttled() error {
+func (d *metadataClient) throttled() error {
 	if d.conn == nil {
 		return nil
 	}
 	return d.conn.Throttled()
 }
 
-func (d *directory) waitOutThrottle() {
+func (d *metadataClient) waitOutThrottle() {
 	if d.conn != nil {
 		d.conn.WaitOutThrottle()
 	}
 }
 
-func (d *directory) hangUp() {
+func (d *metadataClient) hangUp() {
 	if d.conn != nil {
 		d.conn.Close()
 		d.conn = nil
@@ -85,19 +85,19 @@ func (d *directory) hangUp() {
 
 func brokerError(addr string, err error) error { return fmt.Errorf("broker %s: %w", addr, err) }
 
-// adopt brings t's partitions up to metadata. It reports whether they already
+// updatePartitions brings t's partitions up to metadata. It reports whether they already
 // were all that there are.
-func (r *Reader) adopt(t *topicState, metadata wire.Metadata) (same bool) {
+func (r *Reader) updatePartitions(t *topicState, metadata wire.Metadata) (same bool) {
 	listed := metadata.Topics[t.name]
-	trouble := checkTopic(t.name, listed)
-	if trouble == nil && t.id != "" && t.id != listed.ID {
+	fault := checkTopic(t.name, listed)
+	if fault == nil && t.id != "" && t.id != listed.ID {
 		r.opts.Logger.Warn("Kafka topic was deleted and created again", "topic", t.name)
 		r.stopFetchers()
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	t.trouble, t.missing = trouble, errors.Is(listed.Err, kafka.UnknownTopicOrPartition)
-	if trouble != nil {
+	t.fault, t.missing = fault, errors.Is(listed.Err, kafka.UnknownTopicOrPartition)
+	if fault != nil {
 		// The place is kept: a broker that is starting may not know the topic yet.
 		t.wasMissing = t.wasMissing || t.missing
 		return false
@@ -109,7 +109,7 @@ func (r *Reader) adopt(t *topicState, metadata wire.Metadata) (same bool) {
 	}
 	same = len(listed.Leaders) <= len(t.partitions)
 	for i := len(t.partitions); i < len(listed.Leaders); i++ {
-		p := &partition{Position: wire.Position{Partition: wire.Partition{Topic: t.name, Index: int32(i)}}, topicID: t.id, placed: appeared}
+		p := &partition{Position: wire.Position{Partition: wire.Partition{Topic: t.name, Index: int32(i)}}, topicID: t.id, hasOffset: appeared}
 		r.feed.resume(p)
 		t.partitions = append(t.partitions, p)
 	}
