@@ -43,7 +43,8 @@ func operandName(input screen.Input) string {
 
 // Shape returns what the client sees of body, which from answered. captured is
 // from Capture, and what it lacks is null.
-func (a *Answer) Shape(body []byte, from upstreams.Target, captured []byte) ([]byte, error) {
+func (a *Answer) Shape(body []byte, from upstreams.Target, captured []byte) (_ []byte, failure error) {
+	defer a.plan.survive(&failure)
 	body = bytes.TrimPrefix(body, []byte("\ufeff"))
 	if jsondepth.Exceeds(body, 256) || !gjson.ValidBytes(body) || !utf8.Valid(body) {
 		return nil, errors.New("the answer is not JSON")

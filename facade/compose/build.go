@@ -37,8 +37,9 @@ type build struct {
 	piecemeal bool
 	scratch   *scratch
 
-	documents, steps atomic.Int64
-	asked            atomic.Bool
+	// holes counts those outside the scratch, and hidden the bytes of lets' values.
+	documents, steps, holes, hidden atomic.Int64
+	asked                           atomic.Bool
 
 	// These are set at the first miss.
 	group  *errgroup.Group
@@ -66,6 +67,11 @@ func (p *Plan) newBuild(r *Request) (*build, *problem.Error) {
 // Build makes the page for r and keeps it if it may. outdated is what Lookup
 // returned, or nil. asked reports whether an upstream had to answer.
 func (p *Plan) Build(r *Request, outdated *Page) (page *Page, asked bool, err *problem.Error) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			page, err = nil, p.crashed(cause)
+		}
+	}()
 	return p.build(r, outdated, false)
 }
 
@@ -107,15 +113,21 @@ func (p *Plan) worthKeeping(r *Request, asked bool) bool {
 	return p.latest[hash%uint64(len(p.latest))].Swap(hash) == hash
 }
 
+// outlined is the calling goroutine's walk. However it ends, the others must be waited for.
+func (w *walk) outlined(top *slot) (err error) {
+	defer w.plan.survive(&err)
+	if err := w.fragment(&w.outline.fragment, top, place{}); err != nil {
+		return err
+	}
+	return w.flush(false)
+}
+
 // gather fills every hole of the page.
 func (b *build) gather() (*slot, *problem.Error) {
 	w := &b.scratch.walk
 	*w = walk{build: b, queue: b.scratch.queue[:0], spare: b.scratch.slots[:]}
 	top := &w.slots(1)[0]
-	failed := w.fragment(&b.outline.fragment, top, place{})
-	if failed == nil {
-		failed = w.flush(false)
-	}
+	failed := w.outlined(top)
 	if b.group != nil {
 		if failed != nil {
 			b.cancel()

@@ -5,6 +5,7 @@ package compose
 
 import (
 	"cmp"
+	"log/slog"
 	"net/http"
 	"slices"
 	"strings"
@@ -23,6 +24,9 @@ import (
 
 // Composer holds the page endpoints of one config.
 type Composer struct {
+	// Logger is told of panics. Set it before the first build.
+	Logger *slog.Logger
+
 	cache  *cache.Cache
 	set    *upstreams.Set
 	limits config.Limits
@@ -77,7 +81,7 @@ const maxNarrowings = 128
 
 // New prepares the pages of c, and the answers of its writes.
 func New(c *config.Config, set *upstreams.Set, store *cache.Cache) *Composer {
-	composer := &Composer{cache: store, set: set, limits: c.Limits, batches: map[*screen.Batch]*upstreams.Batch{}, answers: map[string]*Answer{}}
+	composer := &Composer{Logger: slog.Default(), cache: store, set: set, limits: c.Limits, batches: map[*screen.Batch]*upstreams.Batch{}, answers: map[string]*Answer{}}
 	for i := range c.Endpoints {
 		e := &c.Endpoints[i].Value
 		if e.Root == nil {

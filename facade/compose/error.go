@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"runtime/debug"
 	"strings"
 	"time"
 
@@ -23,6 +24,19 @@ func overloaded(detail string) *problem.Error {
 	return &problem.Error{Status: http.StatusServiceUnavailable, Detail: detail, RetryAfter: time.Second}
 }
 
+// crashed logs a panic, and returns what its request is told.
+func (p *Plan) crashed(cause any) *problem.Error {
+	p.composer.Logger.Error("panic", "cause", fmt.Sprint(cause), "endpoint", p.Endpoint.Name(), "stack", string(debug.Stack()))
+	return &problem.Error{Status: http.StatusInternalServerError, Detail: "Portico failed; its log has the cause."}
+}
+
+// survive, when deferred, turns a panic into the function's error.
+func (p *Plan) survive(err *error) {
+	if cause := recover(); cause != nil {
+		*err = p.crashed(cause)
+	}
+}
+
 // pageError picks the status for the failure of h, which no optional node absorbed.
 func (b *build) pageError(h *hole, failure *upstreams.Failure) *problem.Error {
 	err := &problem.Error{
@@ -32,7 +46,7 @@ func (b *build) pageError(h *hole, failure *upstreams.Failure) *problem.Error {
 	if failure.Upstream == "" {
 		err.Detail = "There is no page: " + failure.Detail + "."
 	}
-	if h.node.Parent == nil && errors.Is(failure, errNull) {
+	if own, ok := errors.AsType[fieldError](failure); ok && own.node.Parent == nil && errors.Is(own, errNull) {
 		// As when a search or a GraphQL query finds nothing.
 		err.Status, err.Detail = http.StatusNotFound, "There is no such resource."
 	}

@@ -3,6 +3,7 @@ package compose
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"strings"
 
 	"github.com/tidwall/gjson"
@@ -195,13 +196,25 @@ func (c *condition) resolve(b *build, h *hole, at *place) hole {
 	return hole{kind: nothing, node: h.node}
 }
 
+// perhaps projects what a page may never visit, so its links do not add to the
+// others. If they are too many by themselves, it fails the pages that do visit it.
+func (p *projector) perhaps(n *screen.Node, v view, write func(*fragment)) (f fragment) {
+	sure := p.links
+	p.links = 0
+	if write(&f); p.overflowed() {
+		f = fragment{holes: []hole{failedHole(n, v, fmt.Errorf("it needs more than %d documents; give its lists a limit", p.plan.composer.limits.Fetches))}}
+	}
+	p.copied += 2 * holeSize * p.links
+	p.links = sure
+	return f
+}
+
 // conditional writes a node if its when holds.
 func (p *projector) conditional(f *fragment, n *screen.Node, current gjson.Result) {
 	holds, err := true, error(nil)
 	when := p.capture(n, n.When, current)
 	if n.When.NeedsPage() {
-		var then fragment
-		p.reach(&then, n, current)
+		then := p.perhaps(n, whole, func(f *fragment) { p.reach(f, n, current) })
 		f.add(deferredHole(n, whole, &condition{when, then.asElement(n)}))
 		return
 	}

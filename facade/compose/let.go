@@ -80,12 +80,23 @@ func (p *projector) letValue(let *screen.Let) expr.Value {
 	if !known {
 		var f fragment
 		p.value(&f, let.Node, frame.current)
-		if value = expr.Indexed(string(f.text)); f.holes != nil {
-			value = expr.Failed(f.firstFailure())
-		}
+		value = p.valueOf(&f)
 		frame.values[let] = value
 	}
 	return value
+}
+
+// valueOf renders a fragment that needs no page. Its only holes are merges and failures.
+func (p *projector) valueOf(f *fragment) expr.Value {
+	if f.holes == nil {
+		return expr.Indexed(string(f.text))
+	}
+	w := walk{build: &build{Composer: p.plan.composer, plan: p.plan, explaining: true}} // which goes on past failures
+	var s slot
+	if err := w.fragment(f, &s, place{}); err != nil {
+		return expr.Failed(errSwollen)
+	}
+	return w.valueOf(f, &s, nil)
 }
 
 // scope writes what n shows of one value, with its lets. If ordered, the value is
@@ -97,19 +108,20 @@ func (p *projector) scope(f *fragment, n *screen.Node, value gjson.Result, order
 			return
 		}
 		d := &detail{names: &names{lets: make([]keptLet, len(n.Lets)), ordered: ordered}}
-		links := p.links
 		for i, let := range n.Lets {
 			if let.Kept && let.Node.NeedsPage {
-				p.value(&d.names.lets[i].fragment, let.Node, value)
+				d.names.lets[i].fragment = p.perhaps(let.Node, whole, func(f *fragment) { p.value(f, let.Node, value) })
 			} else if let.Kept {
 				d.names.lets[i].value = p.letValue(let)
 			}
 		}
-		if write(&d.inner); ordered {
+		if ordered {
+			d.inner = p.perhaps(n, item, write) // a page fetches only for the elements that it keeps
 			for i, formula := range n.OrderedBy.Formulas() {
 				d.names.keys[i] = p.capture(n, formula, value)
 			}
-			p.links = links // a page fetches only for the elements that it keeps
+		} else {
+			write(&d.inner)
 		}
 		p.copied += 2 * (holeSize + detailSize)
 		f.add(hole{kind: scoped, node: n, view: item, detail: d})
@@ -193,16 +205,26 @@ func (b *build) letValue(let *binding) expr.Value {
 			let.value = *part.value
 			return
 		}
-		r := renderer{build: b, scope: let.scope}
-		if failed := r.fragment(&let.kept.fragment, &let.slot); failed != nil {
-			let.value = expr.Failed(failed.failure)
-		} else if r.full() {
-			let.value = expr.Failed(errSwollen)
-		} else {
-			let.value = expr.Indexed(string(r.out))
-		}
+		let.value = b.valueOf(&let.kept.fragment, &let.slot, let.scope)
 	})
 	return let.value
+}
+
+// maxHidden bounds the text of all the lets in a page, each of which may be as large as a page.
+func (b *build) maxHidden() int64 { return 2 * int64(b.limits.Page+b.limits.Body) }
+
+// valueOf renders a let's fragment, whose slot is complete.
+func (b *build) valueOf(f *fragment, s *slot, in *scope) expr.Value {
+	r := renderer{build: b, scope: in, swollen: b.hidden.Load() > b.maxHidden()}
+	failed := r.fragment(f, s)
+	b.hidden.Add(int64(len(r.out)))
+	switch {
+	case failed != nil:
+		return expr.Failed(failed.failure)
+	case r.full():
+		return expr.Failed(errSwollen)
+	}
+	return expr.Indexed(string(r.out))
 }
 
 // soleDocument returns the projection that is all of f, or nil.
@@ -221,14 +243,20 @@ func (s *slot) soleDocument(f *fragment) *projection {
 
 // lets gives the page the rules and the failures of the lets that it has read. They leave no text.
 func (r *renderer) lets(in *scope) *failed {
+	if r.page == nil {
+		return nil // the walk goes on, and a let that this value does not read may be unfinished
+	}
 	for i := range in.bindings {
 		let := &in.bindings[i]
 		if !let.started.Load() {
 			continue
 		}
-		start, listed := len(r.out), len(r.errors)
+		start, listed, aside := len(r.out), len(r.errors), r.aside
+		r.aside = -start // it is measured by itself
 		err := r.fragment(&let.kept.fragment, &let.slot)
-		if r.out = r.out[:start]; err != nil {
+		r.discarded += int64(len(r.out) - start)
+		r.swollen = r.full() || r.discarded > r.maxHidden()
+		if r.out, r.aside = r.out[:start], aside; err != nil {
 			return err
 		}
 		for j := listed; j < len(r.errors); j++ {

@@ -32,7 +32,10 @@ func (p *projector) list(f *fragment, n *screen.Node, values iter.Seq[gjson.Resu
 	taken := 0
 	for value := range values {
 		var element fragment
+		before := p.copied
 		write(&element, value)
+		// Whatever made it, an element takes its text, a comma, and room for its holes.
+		p.copied = max(p.copied, before+len(element.text)+1+holeText*len(element.holes))
 		// An element without a case is known to leave.
 		if h := element.asElement(n); h.kind != nothing || h.node.Kind != screen.Switch && !h.node.IsCase || h.checked {
 			elements = append(elements, h)
@@ -64,8 +67,13 @@ func (w *walk) list(h *hole, s *slot, at place) error {
 	if at.trail != nil {
 		taken = at.trail.taken
 	}
+	if err := w.crowded(); err != nil {
+		return err
+	}
 	if at.ranking != nil {
-		limit = 0
+		if limit = 0; !at.ranking.admit(len(elements)) {
+			return nil
+		}
 	}
 	if h.node.Paged() && limit > 0 {
 		elements = elements[:min(len(elements), limit-taken)]

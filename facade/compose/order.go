@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/tidwall/gjson"
 
@@ -75,19 +76,19 @@ func (p *projector) orderedList(f *fragment, n *screen.Node, array gjson.Result,
 		return
 	}
 	if n.OrderedBy != n.Order || n.Paged() || v == more || n.Order.Where.NeedsPage() || n.Order.Sort.NeedsPage() {
-		links := p.links
 		p.list(f, n, elementsOf(array), 0, next, true, func(element *fragment, value gjson.Result) {
 			p.element(element, n, value, n.OrderedBy == n.Order)
 		})
-		if n.OrderedBy == n.Order {
-			p.links = links
-		}
 		return
 	}
 	values := slices.Collect(elementsOf(array))
 	candidates := make([]*candidate, len(values))
 	var err error
 	for i, value := range values {
+		if p.swollen() {
+			f.add(failedHole(n, v, errSwollen))
+			return
+		}
 		candidates[i] = &candidate{index: i}
 		p.within(n, value, func() {
 			err = cmp.Or(err, candidates[i].judge(n.Order, func(key int) expr.Value { return p.part(n, &n.Order.Formulas()[key].Parts[0], value) }))
@@ -112,7 +113,12 @@ type ranking struct {
 	mu         sync.Mutex
 	candidates []*candidate
 	chosen     []*candidate
+	// offered counts the elements of the list's pages so far.
+	offered atomic.Int64
 }
+
+// admit counts a page's elements, and reports whether the list is still short enough.
+func (r *ranking) admit(elements int) bool { return r.offered.Add(int64(elements)) <= maxOrdered }
 
 func (r *ranking) enter(index int) *candidate {
 	r.mu.Lock()
@@ -130,7 +136,7 @@ func (w *walk) orderedList(h *hole, s *slot, at place) error {
 		return err
 	}
 	return w.after(&r.judged, at.join, func(w *walk) (err error) {
-		if r.chosen, err = choose(h.node, r.candidates); len(r.candidates) > maxOrdered {
+		if r.chosen, err = choose(h.node, r.candidates); r.offered.Load() > maxOrdered {
 			err = errTooLong
 		}
 		if err != nil {

@@ -1,8 +1,6 @@
 package compose
 
 import (
-	"cmp"
-
 	"github.com/portico-bff/portico/cache"
 	"github.com/portico-bff/portico/facade/screen"
 	"github.com/portico-bff/portico/internal/expr"
@@ -237,16 +235,4 @@ func unusable(blamed *upstreams.Upstream, err error) *upstreams.Failure {
 		failure.Upstream = blamed.Name
 	}
 	return failure
-}
-
-// firstFailure returns that of the first broken hole in f, or nil.
-func (f *fragment) firstFailure() *upstreams.Failure {
-	for i := range f.holes {
-		if h := &f.holes[i]; h.detail != nil {
-			if failure := cmp.Or(h.failure, h.inner.firstFailure()); failure != nil {
-				return failure
-			}
-		}
-	}
-	return nil
 }

@@ -35,6 +35,10 @@ type renderer struct {
 	// texts are the elements of ordered lists that are waiting for their turn, and aside counts their bytes.
 	texts map[*candidate][]byte
 	aside int
+	// discarded counts the bytes of lets.
+	discarded int64
+	// swollen is set for good once the text is too long, since parts are skipped from then on.
+	swollen bool
 	// indexes are the positions in the lists being written, outermost first.
 	indexes []listIndex
 	errors  []PartError
@@ -82,7 +86,10 @@ func (b *build) render(top *slot, lend bool) (*Page, *problem.Error) {
 	return page, nil
 }
 
-func (r *renderer) full() bool { return len(r.out)+r.aside > int(r.limits.Page) }
+func (r *renderer) full() bool {
+	r.swollen = r.swollen || len(r.out)+r.aside > int(r.limits.Page)
+	return r.swollen
+}
 
 // members appends text inside an object, without a leading comma if it is the first there.
 func (r *renderer) members(text []byte) {
@@ -179,12 +186,14 @@ func appendNulls(out []byte, n *screen.Node) []byte {
 // failures of its own fetch and of the required ones below it.
 func (r *renderer) value(h *hole, s *slot) (presence presence, err *failed) {
 	n, start, listed := h.node, len(r.out), len(r.errors)
-	if r.marks != nil && r.marks.mark(r, h) {
+	if r.full() || r.marks != nil && r.marks.mark(r, h) {
 		return present, nil
 	}
-	presence, err = r.content(h, s)
-	if r.marks != nil && h.checked && len(r.out) > start && r.out[start] != '{' && bytes.IndexByte(r.out[start:], 0) >= 0 {
-		r.marks.unfit = true // the check depends on what the holes will hold
+	if presence, err = r.content(h, s); r.swollen {
+		return present, nil
+	}
+	if r.marks != nil && (h.checked || h.merged) && len(r.out) > start && r.out[start] != '{' && bytes.IndexByte(r.out[start:], 0) >= 0 {
+		r.marks.unfit = true // the check or the merge depends on what the holes will hold
 		return present, nil
 	}
 	if presence == passedOver && err == nil {

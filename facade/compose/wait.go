@@ -106,15 +106,23 @@ func (w *walk) await(h *hole, s *slot, at place, f *fetch) error {
 		return w.arrive(h, s, at, result)
 	}
 	b := w.build
-	b.group.Go(func() error {
+	b.fork(func(w *walk) error {
 		f.once.Do(func() { f.result = f.pending.Wait(b.ctx) })
-		w := walk{build: b}
-		if err := w.arrive(h, s, at, f.result); err != nil {
+		return w.arrive(h, s, at, f.result)
+	})
+	return nil
+}
+
+// fork starts a walk on a goroutine of its own.
+func (b *build) fork(begin func(*walk) error) {
+	b.group.Go(func() (err error) {
+		defer b.plan.survive(&err)
+		w := &walk{build: b}
+		if err := begin(w); err != nil {
 			return err
 		}
 		return w.flush(true)
 	})
-	return nil
 }
 
 // flush ends a walk, and looks up the batch elements that it wanted. If siblings
@@ -153,18 +161,13 @@ func (b *build) lookUpSoon(key batchKey, wants []visit) {
 	if b.gathering[key] = append(b.gathering[key], wants...); !first {
 		return
 	}
-	b.group.Go(func() error {
+	b.fork(func(w *walk) error {
 		time.Sleep(batchWindow)
 		b.mu.Lock()
 		gathered := b.gathering[key]
 		delete(b.gathering, key)
 		b.mu.Unlock()
-
-		w := walk{build: b}
-		if err := w.lookUp(gathered); err != nil {
-			return err
-		}
-		return w.flush(true)
+		return w.lookUp(gathered)
 	})
 }
 

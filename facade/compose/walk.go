@@ -70,6 +70,7 @@ type visit struct {
 
 func (w *walk) slots(n int) []slot {
 	if n > len(w.spare) {
+		w.holes.Add(int64(n))
 		return make([]slot, n)
 	}
 	taken := w.spare[:n:n]
@@ -77,9 +78,23 @@ func (w *walk) slots(n int) []slot {
 	return taken
 }
 
+// holeText is how many bytes of limits.page a hole counts as, before its value is known.
+const holeText = 16
+
+// crowded refuses a page before its slots take many times the memory that its text may.
+func (b *build) crowded() error {
+	if most := max(1<<20, int64(b.limits.Page)/holeText); b.holes.Load() > most {
+		return tooMuch("The page needs more than %d links and computed values; give its lists a limit.", most)
+	}
+	return nil
+}
+
 func (w *walk) fragment(f *fragment, s *slot, at place) error {
 	if len(f.holes) == 0 {
 		return nil
+	}
+	if err := w.crowded(); err != nil {
+		return err
 	}
 	if len(f.text) > 0 {
 		at = place{scope: at.scope, join: at.join}
@@ -116,6 +131,9 @@ func (w *walk) hole(h *hole, s *slot, at place) error {
 		s.scope = newScope(h, at.scope)
 		if at.scope = s.scope; h.names.ordered {
 			return w.judge(h, s, at)
+		}
+		if at.candidate != nil {
+			return w.fragment(&h.inner, s, at) // it may not be chosen, so no let is sure to be read
 		}
 		return w.scopedFragment(h, s, at)
 	case deferred:
