@@ -33,14 +33,22 @@ func (explainCommand) Help() string {
 		"\tportico explain --config portico.yaml -H \"Authorization: Bearer $TOKEN\" /v1/home"
 }
 
-func (e explainCommand) Run() error {
+func parseHeaders(lines []string) (http.Header, error) {
 	header := http.Header{}
-	for _, line := range e.Header {
+	for _, line := range lines {
 		name, value, ok := strings.Cut(line, ":")
 		if !ok {
-			return fmt.Errorf("write a header as 'Name: value'")
+			return nil, fmt.Errorf("write a header as 'Name: value'")
 		}
 		header.Set(strings.TrimSpace(name), strings.TrimSpace(value))
+	}
+	return header, nil
+}
+
+func (e explainCommand) Run() error {
+	header, err := parseHeaders(e.Header)
+	if err != nil {
+		return err
 	}
 	explain := e.remotely
 	if e.Config != "" {

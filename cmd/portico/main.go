@@ -19,6 +19,7 @@ type cli struct {
 	demoCommands
 	Serve   serveCommand   `cmd:"" help:"Run the façade."`
 	Check   checkCommand   `cmd:"" help:"Check a config file."`
+	Test    testCommand    `cmd:"" help:"Record pages, and replay them without the services."`
 	Explain explainCommand `cmd:"" help:"Show the fetches behind a page."`
 	OpenAPI openAPICommand `cmd:"" name:"openapi" help:"Print the OpenAPI document of a config file."`
 	Schema  schemaCommand  `cmd:"" help:"Print the JSON Schema of config files, for editors."`
@@ -92,7 +93,7 @@ func refuseSecondConfig(command *kong.Context) error {
 			continue
 		}
 		if seen {
-			return errors.New("--config takes one file; run the command once for each")
+			return errors.New("--config takes one file; list the others under its include")
 		}
 		seen = true
 	}

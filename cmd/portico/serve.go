@@ -66,27 +66,6 @@ func (s serveCommand) Run(ctx context.Context) error {
 	return f.Serve(serving)
 }
 
-type checkCommand struct{ configFlag }
-
-func (checkCommand) Help() string {
-	return "Each problem is printed with its file, line and fix. No service is called.\n\n\tportico check --config portico.yaml"
-}
-
-func (k checkCommand) Run() error {
-	c, err := k.load()
-	if err != nil {
-		return err
-	}
-	fmt.Printf("%s is valid\n", k.Config)
-	for _, u := range c.Upstreams {
-		fmt.Printf("  upstream %s at %s\n", u.Name, u.Value.URL)
-	}
-	for i := range c.Endpoints {
-		fmt.Printf("  %s\n", c.Endpoints[i].Value.Name())
-	}
-	return nil
-}
-
 type busCommand struct{ configFlag }
 
 func (busCommand) Help() string {

@@ -38,6 +38,9 @@ func (i *Identity) Payload() string { return i.payload }
 // HasScope reports whether the claim scope or scp grants name.
 func (i *Identity) HasScope(name string) bool { return slices.Contains(i.scopes, name) }
 
+// RFC 9068 has scope as words in a string. Okta sends scp as a list, and Entra as words.
+var scopeClaims = []string{"scope", "scp"}
+
 func (i *Identity) readClaims(payload string, names []string) {
 	i.payload, i.claims = payload, map[string][]string{}
 	for _, name := range names {
@@ -45,8 +48,7 @@ func (i *Identity) readClaims(payload string, names []string) {
 			i.claims[name] = append(i.claims[name], upstreams.Text(value))
 		}
 	}
-	// RFC 9068 has scope as words in a string. Okta sends scp as a list, and Entra as words.
-	for _, name := range []string{"scope", "scp"} {
+	for _, name := range scopeClaims {
 		for _, words := range gjson.Get(payload, name).Array() {
 			i.scopes = append(i.scopes, strings.Fields(words.Str)...)
 		}

@@ -1,13 +1,17 @@
 package compose
 
 import (
+	"fmt"
 	"net/http"
 	"slices"
 	"strings"
 	"sync"
 	"time"
 
+	"github.com/tidwall/gjson"
+
 	"github.com/portico-bff/portico/cache"
+	"github.com/portico-bff/portico/facade/screen"
 	"github.com/portico-bff/portico/internal/problem"
 	"github.com/portico-bff/portico/upstreams"
 )
@@ -24,10 +28,20 @@ type Explanation struct {
 	Bytes   int     `json:"bytes"`
 	TookMS  float64 `json:"took_ms"`
 	Fetches []*Step `json:"fetches"`
-	// Notes say where expressions met null or failed.
+	// Notes say where expressions met null or failed, and repeat Contradictions.
 	Notes []string `json:"notes,omitempty"`
+	// Contradictions name the values that are not of their node's type.
+	Contradictions []string `json:"-"`
+	// Paths says of each path that was read whether it ever matched.
+	Paths map[PathUse]bool `json:"-"`
 	// Page is the body, for those who may see it.
 	Page []byte `json:"-"`
+}
+
+// PathUse is a path as one node of the config has it.
+type PathUse struct {
+	screen.Source
+	Path screen.Path
 }
 
 // Step is one document behind a page.
@@ -73,6 +87,8 @@ func (p *Plan) Explain(r *Request) *Explanation {
 		e.Status, e.Problem = err.Status, err.Detail
 	} else {
 		e.Partial, e.Bytes, e.Page = page.Partial, len(page.Body), page.Body
+		e.Contradictions = contradictions(p.Endpoint.Root, page.Body)
+		e.Notes = append(e.Notes, e.Contradictions...)
 	}
 	e.TookMS = milliseconds(cache.Now().Since(r.Now))
 	return e
@@ -83,8 +99,8 @@ func (p *Plan) explain(r *Request, e *Explanation) (*Page, *problem.Error) {
 	if err != nil {
 		return nil, err
 	}
-	b.explaining, b.notes, b.scratch = true, &notes{}, new(scratch)
-	defer func() { e.Notes = b.notes.lines }()
+	b.explaining, b.notes, b.scratch = true, &notes{paths: map[PathUse]bool{}}, new(scratch)
+	defer func() { e.Notes, e.Paths = b.notes.lines, b.notes.paths }()
 	top, err := b.gather()
 	e.Fetches = appendSteps(e.Fetches, b.outline.holes, nil, top)
 	if err != nil {
@@ -93,10 +109,31 @@ func (p *Plan) explain(r *Request, e *Explanation) (*Page, *problem.Error) {
 	return b.render(top, false)
 }
 
-// notes collects what an explanation has to say about expressions, each once.
+// contradictions names each node once, and quotes no value.
+func contradictions(root *screen.Node, page []byte) (found []string) {
+	named := map[*screen.Node]bool{}
+	root.Visit(gjson.ParseBytes(page), func(n *screen.Node, value gjson.Result) {
+		if n.Type == "" && n.Cardinality != screen.List || named[n] {
+			return
+		}
+		if mismatch := n.Mismatch([]byte(value.Raw)); mismatch != "" {
+			named[n], found = true, append(found, fmt.Sprintf("%s contradicts its type at %s: it %s", n.Field(), n.Source, mismatch))
+		}
+	})
+	return found
+}
+
+// notes collects what an explanation has to say about expressions and paths, each once.
 type notes struct {
 	mu    sync.Mutex
 	lines []string
+	paths map[PathUse]bool
+}
+
+func (n *notes) addPath(use PathUse, matched bool) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	n.paths[use] = n.paths[use] || matched
 }
 
 func (n *notes) add(line string) {

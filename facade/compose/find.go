@@ -84,6 +84,11 @@ func (p *projector) index(n *screen.Node, array gjson.Result) map[string][]gjson
 	}
 	index := map[string][]gjson.Result{}
 	for _, element := range array.Array() {
+		for _, match := range n.Find {
+			if p.notes != nil {
+				p.notePath(n, element, match.Path, getValid(element, string(match.Path)))
+			}
+		}
 		key := elementKey(n, true, element)
 		index[key] = append(index[key], element)
 	}

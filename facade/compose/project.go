@@ -63,12 +63,30 @@ func (p *projector) get(n *screen.Node, current gjson.Result, path screen.Path) 
 		value = getValid(p.root, rest)
 		p.fromRoot[path] = value
 	}
-	if p.notes != nil && !value.Exists() {
-		if note := strings.Join(n.Location(), ".") + ": " + string(path); !slices.Contains(p.unmatched, note) {
-			p.unmatched = append(p.unmatched, note)
-		}
-	}
+	p.notePath(n, current, path, value)
 	return value
+}
+
+// notePath tells an explanation whether a path matched.
+func (p *projector) notePath(n *screen.Node, current gjson.Result, path screen.Path, value gjson.Result) {
+	if p.notes == nil {
+		return
+	}
+	matched := value.Exists()
+	// items.#.prize gives an empty array, not nothing. Only an array with elements tells.
+	if array, _, each := strings.Cut("."+string(path), ".#."); each && value.Raw == "[]" {
+		if rest, rooted := strings.CutPrefix(array+".", "."+screen.RootPrefix); rooted {
+			current, array = p.root, strings.TrimSuffix("."+rest, ".")
+		}
+		if getValid(current, (array + ".#")[1:]).Int() == 0 {
+			return
+		}
+		matched = false
+	}
+	p.notes.addPath(PathUse{*n.Source, path}, matched)
+	if note := strings.Join(n.Location(), ".") + ": " + string(path); !matched && !slices.Contains(p.unmatched, note) {
+		p.unmatched = append(p.unmatched, note)
+	}
 }
 
 // getValid guards against gjson's leniency. It reads brackets inside a string as

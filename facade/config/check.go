@@ -9,7 +9,6 @@ import (
 type checker struct {
 	*problems
 	config *Config
-	dir    string
 }
 
 // positive refuses a zero for each of the keys, given with its value.

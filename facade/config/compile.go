@@ -30,7 +30,11 @@ type nodePlace struct {
 // compile checks the node, and returns its tree.
 func (n *Node) compile(k *checker, e *Endpoint, place nodePlace) *screen.Node {
 	c := screen.NewNode(place.name, place.parent)
-	c.Depth = place.depth
+	if n.origin == nil {
+		n.origin = &screen.Source{Name: place.name}
+		n.origin.File, n.origin.Line = k.files.locate(n.line(""))
+	}
+	c.Source, c.Depth = n.origin, place.depth
 	if k.config.nodes++; k.config.nodes > maxNodes {
 		k.add(e.line(""), "with its shapes written out, the config has more than %d nodes", maxNodes)
 		return c

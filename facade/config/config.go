@@ -6,22 +6,15 @@
 package config
 
 import (
-	"errors"
 	"fmt"
-	"io"
 	"os"
-	"path/filepath"
-	"reflect"
 	"slices"
-	"strings"
-
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 )
 
-// Config is one file.
+// Config is one file, with those that it includes.
 type Config struct {
 	written
+	Include        []string               `yaml:"include" doc:"files or globs, relative to this file, that add upstreams, shapes and endpoints"`
 	Listen         Address                `yaml:"listen" default:"127.0.0.1:8080" doc:"where clients connect"`
 	TLS            *ServerTLS             `yaml:"tls" doc:"serve clients over HTTPS"`
 	Admin          Admin                  `yaml:"admin" doc:"the operator's port"`
@@ -39,61 +32,38 @@ type Config struct {
 	Jobs           *Jobs                  `yaml:"jobs" doc:"idempotency keys and asynchronous writes"`
 	Bus            *Bus                   `yaml:"bus" doc:"the HTTP bus that portico bus runs"`
 
+	files files
 	// nodes counts those compiled so far.
 	nodes int
 }
 
 // Load reads the file at path, with variables from the process's environment.
-func Load(path string) (*Config, error) {
-	file, err := os.Open(path)
+func Load(path string) (*Config, error) { return LoadWith(path, os.LookupEnv) }
+
+// LoadWith reads the file at path, with variables from env.
+func LoadWith(path string, env func(string) (string, bool)) (*Config, error) {
+	source, err := readFile(path)
 	if err != nil {
 		return nil, fmt.Errorf("read the config: %w", err)
 	}
-	defer file.Close()
-	source, err := io.ReadAll(io.LimitReader(file, maxFileSize+1))
-	if err != nil {
-		return nil, fmt.Errorf("read the config: %w", err)
-	}
-	return Parse(path, source, os.LookupEnv)
+	return Parse(path, source, env)
 }
 
 // Parse reads source. name appears in messages, and files that the config names
 // are looked for beside it.
 func Parse(name string, source []byte, env func(string) (string, bool)) (*Config, error) {
-	if len(source) > maxFileSize {
-		return nil, Problem{name, 1, "the file is larger than 1 MiB"}
-	}
-	p := &problems{file: name}
-	decoded, _, _ := transform.Bytes(unicode.BOMOverride(unicode.UTF8.NewDecoder()), source) // bad bytes become U+FFFD
-	text := strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(decoded))
-	if at := strings.IndexAny(text, "\ufffd\x00"); at >= 0 {
-		return nil, Problem{name, 1 + strings.Count(text[:at], "\n"), "this line is not UTF-8; save the file as UTF-8"}
-	}
-
-	c := &Config{}
-	root := parseTree(text, env, p)
-	switch {
-	case len(p.found) > 0:
-	case root.kind == null:
-		p.add(1, "the file is empty; a façade needs upstreams and endpoints")
-	default:
-		root.key = "the file"
-		// A key such as x-defaults holds anchors, as in a Compose file.
-		root.children = slices.DeleteFunc(root.children, func(t *tree) bool { return strings.HasPrefix(t.key, "x-") })
-		decode(root, reflect.ValueOf(c).Elem(), p)
+	c, p := &Config{}, &problems{}
+	root := (&reader{problems: p, env: env}).read(name, source)
+	if c.files = p.files; len(p.found) == 0 {
+		decodeInto(root, c, p)
 	}
 	if len(p.found) == 0 {
-		c.check(&checker{problems: p, config: c, dir: filepath.Dir(name)})
+		c.check(&checker{problems: p, config: c})
 	}
-	if len(p.found) == 0 {
-		return c, nil
+	if len(p.found) > 0 {
+		return nil, p.err()
 	}
-	slices.SortStableFunc(p.found, func(a, b Problem) int { return a.Line - b.Line })
-	all := make([]error, len(p.found))
-	for i, problem := range p.found {
-		all[i] = problem
-	}
-	return nil, errors.Join(all...)
+	return c, nil
 }
 
 // Says returns a text that changes whenever the named top-level section does.
@@ -102,4 +72,10 @@ func (c *Config) Says(section string) string {
 		return ""
 	}
 	return c.source.child(section).String()
+}
+
+// IsCredential reports whether a header, in canonical case, proves who its sender is.
+func (c *Config) IsCredential(header string) bool {
+	return looksLikeCredential(header) ||
+		slices.ContainsFunc(c.Upstreams, func(u Named[Upstream]) bool { return slices.Contains(u.Value.CallerCredentials, header) })
 }

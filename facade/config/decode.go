@@ -2,11 +2,13 @@ package config
 
 import (
 	"encoding"
+	"errors"
 	"fmt"
 	"reflect"
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 
 	"github.com/agnivade/levenshtein"
 )
@@ -21,14 +23,26 @@ type Problem struct {
 func (p Problem) Error() string { return fmt.Sprintf("%s:%d: %s", p.File, p.Line, p.Message) }
 
 type problems struct {
-	file  string
+	files files
+	// found have their lines as files numbers them, and no File.
 	found []Problem
 }
 
 func (p *problems) add(line int, format string, args ...any) {
-	if problem := (Problem{p.file, line, fmt.Sprintf(format, args...)}); len(p.found) < 20 && !slices.Contains(p.found, problem) {
+	if problem := (Problem{"", line, fmt.Sprintf(format, args...)}); len(p.found) < 20 && !slices.Contains(p.found, problem) {
 		p.found = append(p.found, problem)
 	}
+}
+
+// err lists the problems in the order of their files and lines.
+func (p *problems) err() error {
+	slices.SortStableFunc(p.found, func(a, b Problem) int { return a.Line - b.Line })
+	all := make([]error, len(p.found))
+	for i, problem := range p.found {
+		problem.File, problem.Line = p.files.locate(problem.Line)
+		all[i] = problem
+	}
+	return errors.Join(all...)
 }
 
 // written is embedded by a section to know where it stands in the file.
@@ -93,6 +107,8 @@ func (o *Ordered[T]) decode(t *tree, p *problems) {
 
 // shorthand is a section that may be written as a single value.
 type shorthand interface{ fromScalar(text string) error }
+
+func decodeInto[T any](t *tree, target *T, p *problems) { decode(t, reflect.ValueOf(target).Elem(), p) }
 
 // decode fills v from t. Struct fields are named by their yaml tag and start
 // from their default tag; an embedded struct lends its fields.
@@ -179,11 +195,8 @@ func decodeSection(t *tree, v reflect.Value, p *problems) {
 		decodeScalar(t, p, func() error { return short.fromScalar(t.text) })
 		return
 	}
-	fields := Keys(v.Type())
-	names := make([]string, len(fields))
-	for i, field := range fields {
-		names[i] = field.Tag.Get("yaml")
-	}
+	layout := layoutOf(v.Type())
+	fields, names := layout.fields, layout.names
 	if t.kind != mapping {
 		p.add(t.line, "%s takes the keys %s, not %s", t.key, strings.Join(names, ", "), t.describe())
 		return
@@ -201,24 +214,50 @@ func decodeSection(t *tree, v reflect.Value, p *problems) {
 			p.add(child.line, "unknown key %q; %s", child.key, fix)
 		}
 	}
-	for i, field := range fields {
-		if field.Tag.Get("required") != "" && t.child(names[i]) == nil && !misspelt {
-			p.add(t.line, "%s needs %s: %s", t.key, names[i], field.Tag.Get("doc"))
+	for _, i := range layout.required {
+		if t.child(names[i]) == nil && !misspelt {
+			p.add(t.line, "%s needs %s: %s", t.key, names[i], fields[i].Tag.Get("doc"))
 		}
 	}
 }
 
-// Keys returns the fields of a section that a file can set.
-func Keys(section reflect.Type) []reflect.StructField {
-	return slices.DeleteFunc(reflect.VisibleFields(section), func(f reflect.StructField) bool { return f.Tag.Get("yaml") == "" })
+// layout is what a section's tags say. Reading them for each node would be most of the time to load a large config.
+type layout struct {
+	fields []reflect.StructField
+	names  []string
+	// These index fields: those that must be set, and those with a default in them or below.
+	required, preset []int
 }
 
+var layouts sync.Map
+
+func layoutOf(section reflect.Type) *layout {
+	if known, ok := layouts.Load(section); ok {
+		return known.(*layout)
+	}
+	l := &layout{fields: slices.DeleteFunc(reflect.VisibleFields(section), func(f reflect.StructField) bool { return f.Tag.Get("yaml") == "" })}
+	for i, field := range l.fields {
+		if l.names = append(l.names, field.Tag.Get("yaml")); field.Tag.Get("required") != "" {
+			l.required = append(l.required, i)
+		}
+		if _, ok := field.Tag.Lookup("default"); ok || field.Type.Kind() == reflect.Struct {
+			l.preset = append(l.preset, i)
+		}
+	}
+	layouts.Store(section, l)
+	return l
+}
+
+// Keys returns the fields of a section that a file can set.
+func Keys(section reflect.Type) []reflect.StructField { return slices.Clone(layoutOf(section).fields) }
+
 func setDefaults(v reflect.Value, p *problems) {
-	for _, field := range Keys(v.Type()) {
-		value := v.FieldByIndex(field.Index)
-		if text, ok := field.Tag.Lookup("default"); ok {
+	l := layoutOf(v.Type())
+	for _, i := range l.preset {
+		value := v.FieldByIndex(l.fields[i].Index)
+		if text, ok := l.fields[i].Tag.Lookup("default"); ok {
 			decode(&tree{kind: scalar, text: text}, value, p)
-		} else if value.Kind() == reflect.Struct {
+		} else {
 			setDefaults(value, p)
 		}
 	}

@@ -29,6 +29,9 @@ type Endpoint struct {
 	Scopes       []string       `yaml:"scopes" doc:"the scopes that the token must have"`
 	Allow        *Expr          `yaml:"allow" doc:"a condition on claims and params that the request must meet"`
 	Answer       *Node          `yaml:"answer" doc:"of a write: the node that shapes a successful JSON answer"`
+	Request      RequestSchema  `yaml:"request" doc:"of a write: the JSON Schema of its body, for OpenAPI; any object unless set"`
+	Operation    string         `yaml:"operation" doc:"its name in OpenAPI, which becomes a method in a generated client"`
+	Tag          string         `yaml:"tag" doc:"its group in OpenAPI, which becomes a class in a generated client"`
 	Timeout      Duration       `yaml:"timeout" doc:"its deadline, in place of limits.timeout"`
 	Live         bool           `yaml:"live" doc:"offer the page as a stream of server-sent events"`
 	CacheControl string         `yaml:"cache_control" default:"no-cache" doc:"the Cache-Control of its complete pages"`
@@ -53,6 +56,9 @@ type Endpoint struct {
 // Name returns the method and the path.
 func (e *Endpoint) Name() string { return e.Method + " " + e.Pattern.String() }
 
+// Route is equal for endpoints that match the same requests.
+func (e *Endpoint) Route() string { return e.Method + " " + e.Pattern.Key() }
+
 // Narrowable reports whether ?fields= narrows the page, which it does unless
 // the endpoint uses that parameter itself.
 func (e *Endpoint) Narrowable() bool {
@@ -71,7 +77,7 @@ func (e *Endpoint) fromScalar(string) error { return errBareEndpoint }
 
 func (c *Config) checkEndpoints(k *checker) {
 	c.checkShapes(k)
-	var seen []*Endpoint
+	seen := map[string]*Endpoint{}
 	for i := range c.Endpoints {
 		named := &c.Endpoints[i]
 		e := &named.Value
@@ -93,14 +99,13 @@ func (c *Config) checkEndpoints(k *checker) {
 				k.add(named.Line, "{%s} comes only from a token, not from the path; use it in get", name)
 			}
 		}
-		for _, other := range seen {
-			if other.Method == e.Method && other.Pattern.Compare(e.Pattern) == 0 {
-				k.add(named.Line, "this matches the same requests as %s; remove one", other.Name())
-			}
+		if other := seen[e.Route()]; other != nil {
+			k.add(named.Line, "this matches the same requests as %s at %s; remove one", other.Name(), k.files.place(other.line("")))
 		}
-		seen = append(seen, e)
+		seen[e.Route()] = e
 		e.check(k)
 	}
+	c.checkOperations(k)
 }
 
 func (e *Endpoint) check(k *checker) {

@@ -167,9 +167,7 @@ func (e *Endpoint) operand(k *checker, line int, read expr.Input) int {
 		if input.Kind = screen.Claim; e.Auth == AuthNone {
 			k.add(line, "%s needs a verified token; configure auth, and do not set auth: none here", read)
 		}
-	case looksLikeCredential(read.Name) || slices.ContainsFunc(k.config.Upstreams, func(u Named[Upstream]) bool {
-		return slices.Contains(u.Value.CallerCredentials, read.Name)
-	}):
+	case k.config.IsCredential(read.Name):
 		input.Kind = screen.Credential
 	}
 	if !slices.Contains(e.Operands, input) {

@@ -14,6 +14,8 @@ import (
 type Node struct {
 	written
 	Copy Path
+	// origin is set when the node is first compiled.
+	origin *screen.Source
 
 	Get           *Place            `yaml:"get" doc:"fetch upstream:/template"`
 	Follow        Path              `yaml:"follow" doc:"fetch the link, or the array of links, at this path"`

@@ -19,7 +19,10 @@ func Schema() []byte {
 	root := b.section(Keys(reflect.TypeFor[Config]()))
 	root.Dialect, root.Title = "http://json-schema.org/draft-07/schema#", "Portico configuration"
 	root.PatternProperties.Add("^x-", jsonschema.Schema{Description: "not read; a place for YAML anchors"})
-	root.AnyOf = []jsonschema.Schema{{Required: []string{"upstreams", "endpoints"}}, {Required: []string{"bus"}}}
+	// An included file may have any one of its sections, and needs no schema of its own.
+	for _, key := range append([]string{"include", "bus"}, includable...) {
+		root.AnyOf = append(root.AnyOf, jsonschema.Schema{Required: []string{key}})
+	}
 	root.Definitions = b.definitions
 	return jsonschema.Marshal(root)
 }
@@ -109,6 +112,8 @@ func (b *schemaBuilder) of(t reflect.Type) jsonschema.Schema {
 		return b.endpoints()
 	case *Body, *Constant:
 		return jsonschema.Schema{}
+	case *RequestSchema:
+		return jsonschema.Of("object")
 	case *Paging:
 		return jsonschema.Schema{AnyOf: []jsonschema.Schema{anyScalar, jsonschema.MapOf(anyScalar)}}
 	case interface{ decode(*tree, *problems) }:

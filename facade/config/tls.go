@@ -96,11 +96,11 @@ func (k *checker) keyPair(section written, certFile, keyFile string) (_ []tls.Ce
 
 func (k *checker) read(section written, key, path string) []byte {
 	if !filepath.IsAbs(path) {
-		path = filepath.Join(k.dir, path)
+		path = filepath.Join(k.files.folder(section.line(key)), path)
 	}
 	content, err := os.ReadFile(path)
 	if err != nil {
-		k.add(section.line(key), "%s: %v; a relative path starts at the config's folder", key, err)
+		k.add(section.line(key), "%s: %v; a relative path starts at this file's folder", key, err)
 		return nil
 	}
 	return content

@@ -56,38 +56,55 @@ func (t *tree) child(key string) *tree {
 	return nil
 }
 
+// find returns the first value at or below t that has this key, or nil.
+func (t *tree) find(key string) *tree {
+	if t.key == key {
+		return t
+	}
+	for _, child := range t.children {
+		if found := child.find(key); found != nil {
+			return found
+		}
+	}
+	return nil
+}
+
 // String is the same for two trees exactly when they say the same.
 func (t *tree) String() string { return fmt.Sprintf("%q=%d%q%v", t.key, t.kind, t.text, t.children) }
 
 type treeBuilder struct {
 	problems *problems
-	env      func(string) (string, bool)
-	anchors  map[string]*tree
-	values   int
+	// before counts the lines of earlier files.
+	before  int
+	env     func(string) (string, bool)
+	anchors map[string]*tree
+	values  int
 }
 
-func parseTree(source string, env func(string) (string, bool), p *problems) *tree {
+func (b *treeBuilder) line(at *token.Token) int { return b.before + at.Position.Line }
+
+func (b *treeBuilder) parse(source string) *tree {
+	p := b.problems
 	if strings.Count(source, "\n") > maxLines {
-		p.add(maxLines+1, "the file has more than %d lines; share what repeats with anchors", maxLines)
+		p.add(b.before+maxLines+1, "the file has more than %d lines; split it with include", maxLines)
 		return nil
 	}
 	if line := tooNested(source); line > 0 {
-		p.add(line, "this is nested more than %d deep", maxDepth)
+		p.add(b.before+line, "this is nested more than %d deep", maxDepth)
 		return nil
 	}
 	file, err := parser.ParseBytes([]byte(source), 0)
 	if err != nil {
-		reportSyntax(source, err, p)
+		b.reportSyntax(source, err)
 		return nil
 	}
-	b := &treeBuilder{problems: p, env: env, anchors: map[string]*tree{}}
-	root := &tree{line: 1}
+	root := &tree{line: b.before + 1}
 	for _, document := range file.Docs {
 		if _, directive := document.Body.(*ast.DirectiveNode); document.Body == nil || directive {
 			continue
 		}
 		if root.kind != null {
-			p.add(document.Body.GetToken().Position.Line, "a second YAML document starts here; remove the --- above it")
+			p.add(b.line(document.Body.GetToken()), "a second YAML document starts here; remove the --- above it")
 			break
 		}
 		root = b.build(document.Body, 0)
@@ -119,10 +136,10 @@ func tooNested(source string) int {
 	return 0
 }
 
-func reportSyntax(source string, err error, p *problems) {
+func (b *treeBuilder) reportSyntax(source string, err error) {
 	var syntax yaml.Error
 	if !errors.As(err, &syntax) || syntax.GetToken() == nil {
-		p.add(1, "this is not valid YAML")
+		b.problems.add(b.before+1, "this is not valid YAML")
 		return
 	}
 	line, text, fix := syntax.GetToken().Position.Line, "", "check the indentation and the colons"
@@ -143,7 +160,7 @@ func reportSyntax(source string, err error, p *problems) {
 	case strings.ContainsAny(text, "{[@"):
 		fix = `put quotes round a value that starts with @ or {, or that holds braces or commas inside { } or [ ]`
 	}
-	p.add(line, "%s; %s", syntax.GetMessage(), fix)
+	b.problems.add(b.before+line, "%s; %s", syntax.GetMessage(), fix)
 }
 
 // admit counts a value, and reports whether the file is still within its bounds.
@@ -178,13 +195,13 @@ var typographic = regexp.MustCompile(`^[“‘„«].*[”’“»]$|^[\x{a0}\x{
 func (b *treeBuilder) text(node ast.Node) string {
 	written := node.GetToken()
 	if written.Type == token.StringType && typographic.MatchString(written.Value) {
-		b.problems.add(written.Position.Line, "this has curly quotes or an invisible space, as pasted text may; retype them as plain ones")
+		b.problems.add(b.line(written), "this has curly quotes or an invisible space, as pasted text may; retype them as plain ones")
 	}
 	return written.Value
 }
 
 func (b *treeBuilder) build(node ast.Node, depth int) *tree {
-	t := &tree{line: node.GetToken().Position.Line}
+	t := &tree{line: b.line(node.GetToken())}
 	if !b.admit(t.line, depth) {
 		return t
 	}
@@ -225,7 +242,7 @@ func (b *treeBuilder) fill(t *tree, pairs []*ast.MappingValueNode, depth int) {
 	for _, pair := range pairs {
 		value := b.build(pair.Value, depth+1)
 		if !pair.Key.IsMergeKey() {
-			value.key, value.line = b.text(pair.Key), pair.Key.GetToken().Position.Line
+			value.key, value.line = b.text(pair.Key), b.line(pair.Key.GetToken())
 			switch pair.Key.(type) {
 			case *ast.AnchorNode, *ast.AliasNode, *ast.TagNode, *ast.MappingKeyNode:
 				b.problems.add(value.line, "a key is plain text; put one that starts with &, *, ! or ? in quotes")
@@ -243,7 +260,7 @@ func (b *treeBuilder) fill(t *tree, pairs []*ast.MappingValueNode, depth int) {
 		}
 		for _, source := range sources {
 			if source.kind != mapping {
-				b.problems.add(pair.Key.GetToken().Position.Line, "<< takes a mapping, such as *defaults")
+				b.problems.add(b.line(pair.Key.GetToken()), "<< takes a mapping, such as *defaults")
 				continue
 			}
 			for _, child := range source.children {
@@ -259,6 +276,9 @@ var variable = regexp.MustCompile(`\$?\$\{(?:(\w+)(:-[^}]*)?\})?`)
 
 // expand runs after parsing, so a variable's value is never read as YAML.
 func (b *treeBuilder) expand(text string, line int) string {
+	if !strings.Contains(text, "${") {
+		return text
+	}
 	return variable.ReplaceAllStringFunc(text, func(match string) string {
 		parts := variable.FindStringSubmatch(match)
 		name, fallback := parts[1], parts[2]

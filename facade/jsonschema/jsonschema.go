@@ -23,6 +23,8 @@ type Schema struct {
 	Maximum     *int            `json:"maximum,omitempty"`
 	Default     json.RawMessage `json:"default,omitempty"`
 	AnyOf       []Schema        `json:"anyOf,omitempty"`
+	OneOf       []Schema        `json:"oneOf,omitempty"`
+	AllOf       []Schema        `json:"allOf,omitempty"`
 	Items       *Schema         `json:"items,omitempty"`
 
 	Required          []string    `json:"required,omitempty"`
@@ -32,6 +34,9 @@ type Schema struct {
 	Others *bool `json:"additionalProperties,omitempty"`
 
 	Definitions Map[Schema] `json:"definitions,omitempty"`
+
+	// Verbatim is a schema that someone else wrote. In a Map, it stands in place of all the rest.
+	Verbatim json.RawMessage `json:"-"`
 }
 
 // Of returns the schema of a value that has one of these types.
@@ -84,11 +89,23 @@ func (m Map[T]) Get(name string) *T {
 
 // MarshalJSON implements json.Marshaler.
 func (m Map[T]) MarshalJSON() ([]byte, error) {
-	members := make([][]byte, len(m))
+	text := bytes.NewBufferString("{")
+	encoder := json.NewEncoder(text)
 	for i, member := range m {
-		members[i] = slices.Concat(Marshal(member.Name), []byte(":"), Marshal(member.Value))
+		if i > 0 {
+			text.WriteByte(',')
+		}
+		_ = encoder.Encode(member.Name) // text cannot fail
+		text.WriteByte(':')
+		var value any = member.Value
+		if s, ok := value.(Schema); ok && s.Verbatim != nil {
+			value = s.Verbatim
+		}
+		if err := encoder.Encode(value); err != nil {
+			return nil, err
+		}
 	}
-	return slices.Concat([]byte("{"), bytes.Join(members, []byte(",")), []byte("}")), nil
+	return append(text.Bytes(), '}'), nil
 }
 
 // Marshal returns a document as indented JSON. Only a type that JSON cannot hold makes it panic.

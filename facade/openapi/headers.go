@@ -2,13 +2,17 @@ package openapi
 
 import (
 	"slices"
+	"strings"
 
 	"github.com/portico-bff/portico/facade/config"
 	"github.com/portico-bff/portico/facade/jsonschema"
+	"github.com/portico-bff/portico/facade/screen"
 )
 
 var responseHeaders = map[string]schema{
 	"Age":                 integer.Saying("The age in seconds of the page's oldest part. Parts that notifications keep current count as 0."),
+	"Allow":               text.Saying("With 405, the methods that the service takes."),
+	"Set-Cookie":          text.Saying("As the service gave it, if the write forwards Cookie."),
 	"Cache-Control":       text.Saying("`no-cache` unless the endpoint has its own; `private` too if a credential went into the page; `no-store` if it must not be kept."),
 	"Cache-Status":        text.Saying("RFC 9211. `portico; hit` means that no service was asked."),
 	"Content-Encoding":    text.Saying("A page is in `zstd`, `br` or `gzip` if Accept-Encoding allows."),
@@ -18,7 +22,7 @@ var responseHeaders = map[string]schema{
 	"Idempotent-Replayed": oneOf("true").Saying("This is the stored answer to an earlier request with the same Idempotency-Key."),
 	"Location":            text.Saying("Where to read the resource or the job."),
 	"Portico-Job":         text.Saying("The URL of the job whose result this is."),
-	"Portico-Omitted":     oneOf("body").Saying("The answer's body was too large to store, so this copy has none."),
+	"Portico-Omitted":     text.Saying("What this copy of the answer lacks: `body`, `cookies` or both."),
 	"Portico-Outcome":     oneOf("unsent", "unknown", "unannounced").Saying("`unsent` if the write is known not to have happened, `unknown` if it may have, `unannounced` if it has but later reads may not show it yet."),
 	"Portico-Partial":     integer.Saying("How many optional parts failed. Each is null, or missing from its array."),
 	"Portico-Stale":       oneOf("true").Saying("A service is failing, and an outdated copy stands in."),
@@ -55,6 +59,26 @@ type securityScheme struct {
 // requirement is the schemes that together let a caller in. An empty one lets anyone.
 type requirement map[string][]string
 
+// addCaller describes all that an endpoint takes from its caller besides parameters.
+func (b *builder) addCaller(op *operation, e *config.Endpoint, forwarded []config.HeaderName) {
+	for _, input := range e.Operands {
+		if input.Kind == screen.Header || input.Kind == screen.Credential {
+			addHeader(op, input.Name, "The answer depends on it.")
+		}
+	}
+	if b.addCallerHeaders(op, e.Auth, forwarded); len(e.Scopes) > 0 {
+		op.Security[0]["bearer"] = e.Scopes
+	}
+}
+
+// addHeader leaves out Accept and Authorization, which OpenAPI ignores as parameters.
+func addHeader(op *operation, name, description string) {
+	listed := slices.ContainsFunc(op.Parameters, func(p parameter) bool { return p.In == "header" && strings.EqualFold(p.Name, name) })
+	if !listed && name != "Accept" && name != "Authorization" {
+		op.Parameters = append(op.Parameters, header(name, description))
+	}
+}
+
 // addCallerHeaders describes the token, and the headers that are passed on.
 func (b *builder) addCallerHeaders(op *operation, mode config.AuthMode, forwarded []config.HeaderName) {
 	op.Security = []requirement{}
@@ -68,11 +92,7 @@ func (b *builder) addCallerHeaders(op *operation, mode config.AuthMode, forwarde
 		op.Security = append(op.Security, requirement{})
 	}
 	for _, name := range slices.Compact(slices.Sorted(slices.Values(config.Strings(forwarded)))) {
-		// OpenAPI ignores parameters named Accept and Authorization.
-		listed := slices.ContainsFunc(op.Parameters, func(p parameter) bool { return p.In == "header" && p.Name == name })
-		if !listed && name != "Accept" && name != "Authorization" {
-			op.Parameters = append(op.Parameters, header(name, "Passed on to the services that ask for it."))
-		}
+		addHeader(op, name, "Passed on to the services that ask for it.")
 	}
 }
 

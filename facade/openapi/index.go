@@ -32,9 +32,11 @@ type Link struct {
 func NewIndex(c *config.Config) (index Index) {
 	for i := range c.Endpoints {
 		e := &c.Endpoints[i].Value
-		index = append(index, newLink(Link{
-			Method: e.Method, pattern: e.Pattern, Description: e.Description, Auth: e.Auth, Live: e.Live, Parameters: queryParameters(e),
-		}))
+		link := Link{Method: e.Method, pattern: e.Pattern, Description: e.Description, Auth: e.Auth, Live: e.Live, Parameters: queryParameters(e)}
+		if e.Narrowable() {
+			link.Parameters = append(link.Parameters, fieldsParameter(e))
+		}
+		index = append(index, newLink(link))
 	}
 	if c.Jobs.Pattern != nil {
 		index = append(index, newLink(Link{Method: http.MethodGet, pattern: c.Jobs.Pattern, Description: jobDescription, Auth: jobAuth(c)}))

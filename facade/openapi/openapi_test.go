@@ -57,7 +57,7 @@ func TestTheDocumentSaysWhatTheConfigDoes(t *testing.T) {
 	const item, write, other = `paths./items/\{id\}.get.`, `paths./items/\{id\}.put.`, `paths./items-\{id\}.get.`
 	for path, want := range map[string]string{
 		"paths.@keys":                                        `["/items/{id}","/items-{id}","/items/new","/jobs/{id}"]`,
-		item + "parameters.#.name":                           `["id","size","sort","page-number","tag","fields","If-None-Match","If-Match","Last-Event-ID","Accept-Language"]`,
+		item + "parameters.#.name":                           `["id","size","sort","page-number","tag","If-None-Match","If-Match","Last-Event-ID","Accept-Language"]`,
 		item + "parameters.1":                                `{"name":"size","in":"query","description":"How many.","schema":{"type":"string","default":"20"}}`,
 		item + "parameters.2.required":                       `true`,
 		item + "parameters.4.schema.type":                    `"array"`,
@@ -67,9 +67,9 @@ func TestTheDocumentSaysWhatTheConfigDoes(t *testing.T) {
 		other + "security":                                   `[{"bearer":[]},{}]`,
 		write + "security":                                   `[{"forwarded":[]},{}]`,
 		"paths./items/new.get.security":                      `[]`,
-		write + "parameters.#.name":                          `["id","Idempotency-Key","If-Match","Prefer","Callback-Url","X-Tenant"]`,
+		write + "parameters.#.name":                          `["id","Idempotency-Key","If-Match","If-None-Match","If-Unmodified-Since","Prefer","Callback-Url","X-Tenant"]`,
 		other + "operationId":                                `"getItemsById2"`,
-		"components.schemas.GetItemsById":                    `{"type":"object","properties":{"name":{"description":"What it is called.","type":["string","null"]}}}`,
+		"components.schemas.GetItemsById":                    `{"type":"object","required":["name"],"properties":{"name":{"description":"What it is called.","type":["string","null"]}}}`,
 		"components.schemas.GetItemsById2.required":          `["a","é"]`,
 		`components.schemas.GetItemsById2.properties.é.$ref`: `"#/components/schemas/GetItemsById22"`,
 	} {

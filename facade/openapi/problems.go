@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/portico-bff/portico/facade/apitype"
 	"github.com/portico-bff/portico/internal/problem"
 )
 
@@ -28,7 +29,7 @@ func (b *builder) addProblems(op *operation, statuses ...int) {
 		statuses = slices.Sorted(slices.Values(append(statuses, http.StatusTooManyRequests)))
 	}
 	for _, status := range statuses {
-		op.Responses.Add(strconv.Itoa(status), b.shared(camel(http.StatusText(status)), b.problem(status, problemCauses[status])))
+		op.Responses.Add(strconv.Itoa(status), b.shared(apitype.Camel(http.StatusText(status)), b.problem(status, problemCauses[status])))
 	}
 	b.addDefault(op)
 }
@@ -46,12 +47,12 @@ func (b *builder) problem(status int, cause string) response {
 	switch status {
 	case http.StatusUnauthorized:
 		headers = append(headers, "WWW-Authenticate")
-	case http.StatusConflict, http.StatusTooManyRequests, http.StatusBadGateway, http.StatusServiceUnavailable:
+	case 0, http.StatusConflict, http.StatusTooManyRequests, http.StatusBadGateway, http.StatusServiceUnavailable:
 		headers = append(headers, "Retry-After")
 	case http.StatusPreconditionFailed:
 		headers = append(headers, "ETag", "Cache-Status", "Age", "Vary")
 	}
-	return response{Description: cause, Headers: b.headers(headers...), Content: content{problem.ContentType: {b.named("Problem", problemDocument)}}}
+	return response{Description: cause, Headers: b.headers(headers...), Content: only(problem.ContentType, b.named("Problem", problemDocument))}
 }
 
 var problemDocument = object(

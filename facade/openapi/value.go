@@ -1,93 +1,118 @@
 package openapi
 
-// These functions say what package compose can write for a node, whatever the
-// upstreams answer. The config alone often cannot tell an array from one
-// object, and then both are allowed, unless a type hint or many settles it.
-
 import (
+	"cmp"
 	"slices"
 
-	"github.com/portico-bff/portico/facade/config"
+	"github.com/portico-bff/portico/facade/apitype"
 	"github.com/portico-bff/portico/facade/jsonschema"
 	"github.com/portico-bff/portico/facade/screen"
 )
 
-// describer describes the page of one endpoint.
-type describer struct {
-	*builder
-	endpoint *config.Endpoint
+// class is what one named schema stands for.
+type class struct {
+	apitype.Class
+	// discriminator and tag are set on a case of a union.
+	discriminator, tag string
+	// request is the schema of a write's body, which has no Class.
+	request string
 }
 
-// value returns the schema of all that n can give. Its object, if it has
-// fields, becomes a component called name.
-func (s describer) value(n *screen.Node, name string) schema {
-	one := s.leaf(n, name)
-	element := orNull(one)
-	// Each of an array of links can lead to an array of its own.
-	if n.Follows() && n.At != "" && n.Type == "" && (n.Fields != nil || n.Next != "") {
-		element = anyOf(one, jsonschema.ArrayOf(element), null)
-	}
-	several := jsonschema.ArrayOf(element)
-
-	var result schema
+// value returns the schema of a type. Its objects become named schemas.
+func (b *builder) value(t apitype.Type) schema {
+	var s schema
 	switch {
-	case n.Many:
-		result = several
-	case n.Fields != nil && !n.Selects():
-		result = one
-	case n.Cardinality == screen.List:
-		result = orNull(several)
-	case n.Cardinality == screen.OneOrList && !allowsAnything(one):
-		result = anyOf(one, several, null)
+	case t.Kind == apitype.Open:
+	case t.Kind == apitype.Array:
+		s = jsonschema.ArrayOf(b.value(*t.Items))
+	case t.Kind == apitype.Union:
+		s = b.define(class{Class: t.Class}, t.Name, func() schema { return b.union(t) })
+	case t.Kind == apitype.Object && t.Class == apitype.Class{}:
+		s = anyObject
+	case t.Kind == apitype.Object:
+		s = b.object(t)
+	case t.URL:
+		s = schema{Type: text.Type, Format: "uri-reference"}
 	default:
-		result = orNull(one)
+		s = scalar(string(t.Kind))
 	}
-	return result.Saying(n.Description)
+	if t.Nullable {
+		s = orNull(s)
+	}
+	return s.Saying(t.Description)
 }
 
-// leaf returns the schema of one value of n: the whole of it, or an element.
-func (s describer) leaf(n *screen.Node, name string) schema {
-	switch {
-	case n.Kind == screen.ClientLink || n.Kind == screen.PageLink:
-		return schema{Type: text.Type, Format: "uri-reference"}
-	case n.Fields != nil:
-		return s.object(n, name)
-	case n.Type != "":
-		return jsonschema.Of(n.Type)
+var anyObject = schema{Type: jsonschema.Types{"object"}, Others: new(true)}
+
+func scalar(kind string) schema {
+	s := jsonschema.Of(kind)
+	if kind == "integer" {
+		s.Format = "int64" // or generators take 32 bits, which ids and times outgrow
 	}
-	return schema{}
+	return s
 }
 
-func (s describer) object(n *screen.Node, name string) schema {
-	name = s.unique(name)
-	result := jsonschema.Of("object")
-	s.members(&result, n, name, false)
-	// ?fields= can leave any of them out.
-	if !s.endpoint.Narrowable() {
-		result.Required = n.MemberNames()
+// define names a class's schema when it is first needed, and refers to it.
+func (b *builder) define(c class, name string, build func() schema) schema {
+	if b.classes[c] == "" {
+		if c != (class{Class: apitype.Class{Shape: name}}) {
+			name = b.schemaNames.unique(name)
+		}
+		b.classes[c] = name
+		built := build()
+		b.Components.Schemas.Add(name, built)
 	}
-	if n == s.endpoint.Root && canBePartial(n) {
-		result.Properties.Add("_errors", jsonschema.ArrayOf(s.partError()).Saying("The optional parts that failed. Only a partial page has it."))
-	}
-	return s.named(name, result)
+	return schema{Ref: "#/components/schemas/" + b.classes[c]}
 }
 
-// members adds n's fields to result. A merged node that finds nothing gives null for each of its own.
-func (s describer) members(result *schema, n *screen.Node, name string, mayBeMissing bool) {
-	for _, field := range n.Fields {
-		switch {
-		case field.Merge && field.Fields == nil:
-			result.Others = new(true)
-		case field.Merge:
-			s.members(result, field, name, mayBeMissing || field.Selects())
-		default:
-			value := s.value(field, name+camel(field.Name))
-			if mayBeMissing {
-				value = orNull(value)
-			}
-			result.Properties.Add(field.Name, value)
+func (b *builder) object(t apitype.Type) schema {
+	c := class{Class: t.Class, discriminator: t.Discriminator, tag: t.Case}
+	var tag []member
+	if t.Discriminator != "" {
+		tag = []member{{t.Discriminator, oneOf(t.Case), always}}
+	}
+	if tag != nil && t.Class.Shape != "" {
+		return b.define(c, t.Name+cmp.Or(apitype.Camel(t.Case), "Empty")+"Case", func() schema {
+			t.Discriminator, t.Case = "", ""
+			return schema{AllOf: []schema{b.object(t), object(tag...)}}
+		})
+	}
+	return b.define(c, t.Name, func() schema {
+		s := object(append(tag, b.members(t)...)...)
+		if t.More {
+			s.Others = new(true)
+		}
+		return s
+	})
+}
+
+func (b *builder) members(t apitype.Type) (members []member) {
+	for _, m := range t.Members {
+		members = append(members, member{m.Name, b.value(m.Type), m.Always})
+	}
+	if b.partial[t.Class] && t.Member("_errors") == nil {
+		members = append(members, member{"_errors", jsonschema.ArrayOf(b.partError()).Saying("The optional parts that failed. Only the top of a partial page has it."), sometimes})
+	}
+	return members
+}
+
+// union lists the cases, and beside them says again what they have between them.
+// That adds no rule. It is for generators that have no unions, such as Kotlin's
+// with Moshi, which make one class of it. OpenAPI's own discriminator keyword is
+// left out, since they would make an interface that nothing can decode.
+func (b *builder) union(t apitype.Type) schema {
+	var cases []schema
+	var tags []string
+	for _, c := range t.Cases {
+		if s := b.value(*c); !slices.ContainsFunc(cases, func(other schema) bool { return other.Ref == s.Ref }) {
+			cases, tags = append(cases, s), append(tags, c.Case)
 		}
 	}
+	if t.Discriminator == "" {
+		return schema{AnyOf: cases, AllOf: []schema{object(b.members(t)...)}}
+	}
+	tag := member{t.Discriminator, oneOf(tags...), always}
+	return schema{OneOf: cases, AllOf: []schema{object(append([]member{tag}, b.members(t)...)...)}}
 }
 
 func (b *builder) partError() schema {
@@ -96,6 +121,14 @@ func (b *builder) partError() schema {
 		member{"upstream", text.Saying("The name of the service that failed."), always},
 		member{"status", integer, always},
 	))
+}
+
+// markPartial notes that an object of this type may list _errors.
+func (b *builder) markPartial(t *apitype.Type) {
+	b.partial[t.Class] = true
+	for _, c := range t.Cases {
+		b.markPartial(c)
+	}
 }
 
 func canBePartial(root *screen.Node) bool {
@@ -107,23 +140,11 @@ func canBePartial(root *screen.Node) bool {
 	return false
 }
 
-var null = jsonschema.Of("null")
-
-func anyOf(options ...schema) schema {
-	if slices.ContainsFunc(options, allowsAnything) {
-		return schema{}
-	}
-	return schema{AnyOf: options}
-}
-
-func allowsAnything(s schema) bool { return s.Ref == "" && s.Type == nil && s.AnyOf == nil }
-
-// orNull relies on each anyOf here having null already.
 func orNull(s schema) schema {
-	switch {
+	switch null := jsonschema.Of("null"); {
 	case s.Ref != "":
-		return anyOf(schema{Ref: s.Ref}, null).Saying(s.Description)
-	case s.Type != nil && !slices.Contains(s.Type, "null"):
+		return schema{AnyOf: []schema{s, null}}
+	case s.Type != nil:
 		s.Type = slices.Concat(s.Type, null.Type)
 	}
 	return s

@@ -50,6 +50,7 @@ type Node struct {
 	ID     uint64
 	Name   string
 	Parent *Node
+	Source *Source
 	// Label is Name as a JSON member starts: quoted, with its colon.
 	Label []byte
 
