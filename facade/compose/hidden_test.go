@@ -67,3 +67,21 @@ func TestASharedListMergesAComputedCase(t *testing.T) {
 		portico.Get("/page", fmt.Sprint("X-Of: ", of)).Shows(fmt.Sprintf(`{"items":[{"of":"%d"}]}`, of))
 	}
 }
+
+func TestALetStartsBesideTheFetchOfTheNodeThatWillReadIt(t *testing.T) {
+	const reader = `get: 'api:/p', fields: {liked: {expr: this.id in liked}}`
+	for name, node := range map[string]string{
+		"in a case": `switch: t, cases: {a: {` + reader + `}}`,
+	} {
+		t.Run(name, func(t *testing.T) {
+			origin, portico := front(t, documents{"/d": `{"t": "a"}`, "/p": `{"id": 1}`, "/liked": `[1]`},
+				overAPI("", `GET /page: {get: 'api:/d', let: {liked: {get: 'api:/liked'}}, fields: {card: {`+node+`}}}`))
+			product, liked := origin.Hold("/p"), origin.Hold("/liked")
+			answer := portico.Begin("/page")
+			liked.Await()
+			liked.Release()
+			product.Release()
+			answer().Shows(`{"card":{"liked":true}}`)
+		})
+	}
+}

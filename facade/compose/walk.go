@@ -192,7 +192,11 @@ func (w *walk) document(h *hole, s *slot, at place) error {
 	}
 	at.join.add()
 	w.queue = append(w.queue, visit{h, s, at})
-	return nil
+	if at.candidate != nil {
+		return nil
+	}
+	// Below a when or a case, this is where a let turns out to be needed.
+	return w.start(h.node.Needs, at.scope)
 }
 
 // descend visits what is queued, and all that that leads to.
