@@ -98,7 +98,7 @@ func TestLease(t *testing.T) {
 	c := leased(Options{Size: 1 << 20, MaxLag: maxLag})
 	before := fetch(c, "before", 1)
 	time.Sleep(time.Millisecond)
-	c.Restart()
+	soleLease(c).Restart()
 	after := fetch(c, "after", 1)
 	start := time.Now()
 	expect := func(n *note, at time.Duration, want bool, why string) {
@@ -110,13 +110,13 @@ func TestLease(t *testing.T) {
 	expect(after, maxLag/2, true, "its own fetch vouches for max_lag")
 	expect(after, maxLag, false, "there is no proof yet")
 
-	c.Confirm(start.Add(10 * maxLag))
+	soleLease(c).Confirm(start.Add(10 * maxLag))
 	expect(after, 10*maxLag+maxLag/2, true, "the proof is young")
 	expect(before, 10*maxLag, false, "it was fetched before the offsets were learnt")
 	expect(after, 11*maxLag, false, "the proof is max_lag old")
 
-	c.Confirm(start.Add(20 * maxLag))
-	c.Confirm(start.Add(5 * maxLag))
+	soleLease(c).Confirm(start.Add(20 * maxLag))
+	soleLease(c).Confirm(start.Add(5 * maxLag))
 	expect(after, 20*maxLag, true, "catching up restores it, and an older proof changes nothing")
 
 	suspended := At(start.Add(20 * maxLag))
@@ -124,8 +124,8 @@ func TestLease(t *testing.T) {
 	if c.Fresh(&after.Entry, suspended) {
 		t.Error("the monotonic clock stood still and the lease outlived max_lag")
 	}
-	c.Restart()
-	c.Confirm(start.Add(30 * maxLag))
+	soleLease(c).Restart()
+	soleLease(c).Confirm(start.Add(30 * maxLag))
 	expect(after, 30*maxLag, false, "a gap ends the cover of all earlier fetches")
 }
 
@@ -146,7 +146,7 @@ func TestSettle(t *testing.T) {
 	if got := []time.Duration{expiry("uncached"), expiry("long ago"), expiry("never")}; fmt.Sprint(got) != "[45m0s 0s 0s]" {
 		t.Errorf("expiries are %v", got)
 	}
-	c.Restart()
+	soleLease(c).Restart()
 	if got := expiry("never"); got != settle {
 		t.Errorf("after a restart any change may be settling, but the expiry is %v", got)
 	}

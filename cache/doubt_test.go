@@ -46,7 +46,7 @@ func TestAPageNeedsTheLeaseOfEachPart(t *testing.T) {
 	leases[1].Restart()
 	old, _ := compose(c, "old", parts...)
 	rebuilt, _ := compose(c, "rebuilt", parts[0], from(1), parts[2])
-	if c.Confirm(later); c.Fresh(&old.Entry, At(later)) || !c.Fresh(&rebuilt.Entry, At(later)) {
+	if leases[1].Confirm(later); c.Fresh(&old.Entry, At(later)) || !c.Fresh(&rebuilt.Entry, At(later)) {
 		t.Error("after a gap, only the page with the refetched part may hold")
 	}
 }

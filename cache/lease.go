@@ -48,26 +48,12 @@ func (c *Cache) NewLease() *Lease {
 	return l
 }
 
-// Close takes the lease out of [Cache.Restart], [Cache.Confirm] and [Stats].
+// Close takes the lease out of [Stats].
 func (l *Lease) Close() {
 	leases := &l.cache.leases
 	leases.mu.Lock()
 	defer leases.mu.Unlock()
 	leases.open = slices.DeleteFunc(leases.open, func(other *Lease) bool { return other == l })
-}
-
-// Restart is [Lease.Restart] for every lease.
-func (c *Cache) Restart() {
-	for _, l := range c.leases.all() {
-		l.Restart()
-	}
-}
-
-// Confirm is [Lease.Confirm] for every lease.
-func (c *Cache) Confirm(asOf time.Time) {
-	for _, l := range c.leases.all() {
-		l.Confirm(asOf)
-	}
 }
 
 // Restart says that notifications from before now may have been missed. What

@@ -8,6 +8,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/portico-bff/portico/cache"
+	"github.com/portico-bff/portico/internal/pause"
 )
 
 const (
@@ -36,7 +37,7 @@ func audit(ctx context.Context, current func() *Set) {
 	var work sync.WaitGroup
 	defer work.Wait()
 	rounds := map[string]*auditRound{}
-	for sleep(ctx, auditTick) {
+	for pause.For(ctx, auditTick) {
 		s := current()
 		for _, u := range s.upstreams {
 			if !u.audited() {
@@ -57,11 +58,11 @@ func audit(ctx context.Context, current func() *Set) {
 
 // nextToCheck returns nil unless a check is due and there is a document for it.
 func (s *Set) nextToCheck(u *Upstream, round *auditRound) *Document {
-	pause := u.Audit
+	interval := u.Audit
 	if time.Since(s.findings.lastOf(u)) < auditHurryFor*u.Audit {
-		pause /= auditHurry
+		interval /= auditHurry
 	}
-	if time.Since(round.last) < pause || u.busy() {
+	if time.Since(round.last) < interval || u.busy() {
 		return nil
 	}
 	round.last = time.Now()
@@ -95,7 +96,7 @@ func (s *Set) check(ctx context.Context, kept *Document) {
 		return
 	}
 	differs := !latest.equal(&kept.Content)
-	if differs && !sleep(ctx, s.cache.MaxLag()) {
+	if differs && !pause.For(ctx, s.cache.MaxLag()) {
 		return
 	}
 	if !differs || !s.cache.Fresh(&kept.Entry, cache.Now()) {

@@ -4,6 +4,7 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"fmt"
+	"slices"
 
 	"golang.org/x/net/http/httpguts"
 )
@@ -40,7 +41,7 @@ func (s *Set) NewCaller(headers interface{ Peek(name string) []byte }, verified 
 				return Caller{}, fmt.Errorf("the %s header holds a control character", name)
 			}
 			v.values = append(v.values, value)
-			if value != "" && s.isCredential(name) {
+			if value != "" && slices.Contains(s.forwarded, Forwarded{Name: name, Credential: true}) {
 				digest := sha256.Sum256([]byte(value))
 				value, v.credential = hex.EncodeToString(digest[:]), true
 				unverified = unverified || !verified || name != "Authorization"
@@ -52,15 +53,6 @@ func (s *Set) NewCaller(headers interface{ Peek(name string) []byte }, verified 
 		}
 	}
 	return caller, nil
-}
-
-func (s *Set) isCredential(name string) bool {
-	for _, f := range s.forwarded {
-		if f.Name == name {
-			return f.Credential
-		}
-	}
-	return false
 }
 
 func (c Caller) variant(u *Upstream) variant {

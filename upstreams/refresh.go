@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/portico-bff/portico/cache"
+	"github.com/portico-bff/portico/internal/pause"
 )
 
 const (
@@ -47,9 +48,6 @@ func (q *refreshQueue) add(r *recipe, after time.Duration) {
 	at := time.Now().Add(after)
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	if q.due == nil {
-		q.due = map[cache.Key]queued{}
-	}
 	if old, ok := q.due[r.cacheKey]; ok && at.Before(old.at) || !ok && len(q.due) < maxRefreshQueue {
 		q.due[r.cacheKey] = queued{r, at}
 	}
@@ -101,13 +99,9 @@ func Maintain(ctx context.Context, current func() *Set) {
 	queue := &current().refresh
 	for more := false; ; {
 		if !more {
-			select {
-			case <-queue.wake:
-			case <-ctx.Done():
-				return
-			}
+			pause.Wait(ctx, queue.wake)
 		}
-		if !sleep(ctx, refreshDebounce) {
+		if !pause.For(ctx, refreshDebounce) {
 			return
 		}
 		var recipes []*recipe
@@ -152,12 +146,3 @@ func (s *Set) refreshOne(ctx context.Context, r *recipe) {
 
 // busy reports whether background work must wait. It leaves clients half the slots.
 func (u *Upstream) busy() bool { return u.active.Load() > int64(u.Concurrency/2) }
-
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-ctx.Done():
-		return false
-	}
-}

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/portico-bff/portico/cache"
+	"github.com/portico-bff/portico/internal/pause"
 )
 
 const (
@@ -70,7 +71,7 @@ func (s *Set) repair(ctx context.Context, p *missedPattern) {
 		for _, subject := range subjects {
 			s.refresh.addUsed(s.cache.Outdate(subject, cache.Now()))
 		}
-		if !sleep(ctx, auditTick) {
+		if !pause.For(ctx, auditTick) {
 			return
 		}
 	}

@@ -74,7 +74,7 @@ func NewSet(options SetOptions, previous *Set) (*Set, error) {
 	} else {
 		s.persistent = &persistent{fills: cache.NewFills[outcome](options.Cache)}
 		s.findings.tallies = map[string]auditTally{}
-		s.refresh.wake = make(chan struct{}, 1)
+		s.refresh.due, s.refresh.wake = map[cache.Key]queued{}, make(chan struct{}, 1)
 	}
 	for i, o := range options.Upstreams {
 		u := &Upstream{

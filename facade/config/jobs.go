@@ -51,11 +51,6 @@ func (c *Config) jobSettings(k *checker) *Jobs {
 	return c.Jobs
 }
 
-// HasWrites reports whether any endpoint changes something.
-func (c *Config) HasWrites() bool {
-	return slices.ContainsFunc(c.Endpoints, func(e Named[Endpoint]) bool { return len(e.Value.Sequence) > 0 })
-}
-
 // Asynchronous reports whether Prefer: respond-async is honoured.
 func (c *Config) Asynchronous() bool { return c.Notifications.Kafka != nil && len(c.Jobs.Secret) > 0 }
 

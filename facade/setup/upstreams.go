@@ -4,10 +4,10 @@ package setup
 
 import (
 	"net/http"
-	"slices"
 
 	"github.com/portico-bff/portico/facade/config"
 	"github.com/portico-bff/portico/internal/expr"
+	"github.com/portico-bff/portico/internal/mapping"
 	"github.com/portico-bff/portico/upstreams"
 )
 
@@ -50,11 +50,5 @@ func conditionOnJSON(condition *expr.Program) func(string) (bool, error) {
 	if condition == nil {
 		return nil
 	}
-	return func(document string) (bool, error) {
-		value, err := condition.Eval(slices.Repeat([]expr.Value{expr.JSON(document)}, len(condition.Inputs())))
-		if err != nil {
-			return false, err
-		}
-		return value.Truth()
-	}
+	return func(document string) (bool, error) { return mapping.Holds(condition, expr.JSON(document)) }
 }

@@ -11,7 +11,7 @@ func CompileCondition(source string) (*expr.Program, error) {
 	return expr.Compile(source, expr.Scope{This: true})
 }
 
-// Holds evaluates a condition on a record's value.
+// Holds evaluates a condition whose every input is the one value, such as a record's.
 func Holds(condition *expr.Program, value expr.Value) (bool, error) {
 	result, err := condition.Eval(slices.Repeat([]expr.Value{value}, len(condition.Inputs())))
 	if err != nil {
