@@ -13,12 +13,12 @@ import (
 	"slices"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/goccy/go-yaml"
 	"github.com/tidwall/gjson"
 
 	"github.com/portico-bff/portico/fixtures/broker"
+	"github.com/portico-bff/portico/fixtures/poll"
 	"github.com/portico-bff/portico/fixtures/process"
 	"github.com/portico-bff/portico/fixtures/shop"
 )
@@ -191,11 +191,7 @@ func TestComposeAsLocalProcesses(t *testing.T) {
 	}
 	awaitRefetch := func(replica, path string, done func(page gjson.Result) bool) {
 		t.Helper()
-		for deadline := time.Now().Add(30 * time.Second); !done(oak(replica)); time.Sleep(10 * time.Millisecond) {
-			if time.Now().After(deadline) {
-				t.Fatalf("%s never saw the change", replica)
-			}
-		}
+		poll.Eventually(t, replica+" sees the change", func() bool { return done(oak(replica)) })
 		if calls := newCalls(); !slices.Equal(calls, []string{"GET " + path}) {
 			t.Errorf("after a change to %s, a replica asked for %q", path, calls)
 		}

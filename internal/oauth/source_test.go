@@ -62,7 +62,7 @@ func wantToken(t *testing.T, s *Source, want string) {
 }
 
 func TestOnlyTheFirstCallerEverWaits(t *testing.T) {
-	inFakeTime(t, func(t *testing.T, s *Source, i *issuer) {
+	inFakeTime(t, func(t *testing.T, s *Source, _ *issuer) {
 		wantToken(t, s, "t1")
 		for range 2500 {
 			time.Sleep(100 * time.Millisecond)
@@ -76,7 +76,7 @@ func TestOnlyTheFirstCallerEverWaits(t *testing.T) {
 }
 
 func TestManyRejectionsOfOneTokenRenewItOnce(t *testing.T) {
-	inFakeTime(t, func(t *testing.T, s *Source, i *issuer) {
+	inFakeTime(t, func(t *testing.T, s *Source, _ *issuer) {
 		wantToken(t, s, "t1")
 		var callers sync.WaitGroup
 		for n := range 100 {
