@@ -33,7 +33,7 @@ func (b *builder) page(e endpoint) operation {
 	op.Responses.Add("304", response{Description: "Your copy is current.", Headers: b.headers(caching...)})
 	b.addProblems(&op, http.StatusBadRequest, http.StatusUnauthorized, http.StatusForbidden, http.StatusNotFound, http.StatusNotAcceptable,
 		http.StatusGone, http.StatusPreconditionFailed, http.StatusBadGateway, http.StatusServiceUnavailable, http.StatusGatewayTimeout)
-	op.Responses.Add("4XX", b.shared("Refused", b.problem(0, "The service behind the page refused: 402, 409, 414, 422, 423, 429 or 451.")))
+	op.Responses.Add("4XX", b.sharedProblem("Refused", 0, "The service behind the page refused: 402, 409, 414, 422, 423, 429 or 451."))
 	b.addCaller(&op, e.Endpoint, b.forwardedByPage(e.Endpoint))
 	return op
 }

@@ -29,13 +29,21 @@ func (b *builder) addProblems(op *operation, statuses ...int) {
 		statuses = slices.Sorted(slices.Values(append(statuses, http.StatusTooManyRequests)))
 	}
 	for _, status := range statuses {
-		op.Responses.Add(strconv.Itoa(status), b.shared(apitype.Camel(http.StatusText(status)), b.problem(status, problemCauses[status])))
+		op.Responses.Add(strconv.Itoa(status), b.sharedProblem(apitype.Camel(http.StatusText(status)), status, problemCauses[status]))
 	}
 	b.addDefault(op)
 }
 
 func (b *builder) addDefault(op *operation) {
-	op.Responses.Add("default", b.shared("OtherProblem", b.problem(0, "Any other error.")))
+	op.Responses.Add("default", b.sharedProblem("OtherProblem", 0, "Any other error."))
+}
+
+// sharedProblem builds the response only for the first of the many operations that have it.
+func (b *builder) sharedProblem(name string, status int, cause string) response {
+	if known := b.Components.Responses.Get(name); known != nil {
+		return b.shared(name, *known)
+	}
+	return b.shared(name, b.problem(status, cause))
 }
 
 func (b *builder) shared(name string, r response) response {
