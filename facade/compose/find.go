@@ -60,12 +60,11 @@ func (p *projector) find(f *fragment, n *screen.Node, array gjson.Result, sought
 		return
 	}
 	// A page takes only one of them, so their links do not add up.
-	options, links := choice{}, p.links
+	options := choice{}
 	offer := func(key string, value gjson.Result) {
 		if _, taken := options[key]; !taken && !p.swollen() {
-			var option fragment
-			show(&option, value)
-			options[key], p.links = option.asElement(n), links
+			option := p.perhaps(n, whole, func(f *fragment) { show(f, value) })
+			options[key] = option.asElement(n)
 			p.copied += holeSize + len(key)
 		}
 	}
@@ -107,6 +106,9 @@ type choice map[string]hole
 func (c choice) resolve(b *build, h *hole, at *place) hole {
 	l := locator{address: &address{node: h.node}, request: b, scope: at.scope}
 	option, ok := c[findKey(h.node, false, func(match screen.Match) []string { return l.values(match.Variable) })]
+	if l.err != nil {
+		return failedHole(h.node, whole, l.err)
+	}
 	if !ok {
 		return c[""]
 	}

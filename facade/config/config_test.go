@@ -178,3 +178,8 @@ func TestLoadLooksForFilesBesideTheConfig(t *testing.T) {
 		t.Errorf("got %v", err)
 	}
 }
+
+func TestAParameterMayStartWithQuery(t *testing.T) {
+	c := mustRead(t, "upstreams: {api: {url: 'http://a'}}\nendpoints: {GET /works: {get: 'api:/works{?query.author}'}}", nil)
+	same(t, "the parameter", c.Endpoints[0].Value.Parameters[0].Name, "query.author")
+}

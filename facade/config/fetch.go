@@ -40,7 +40,7 @@ func (n *Node) compileFetch(s site) {
 				s.keep(let)
 				fetch.Lets = append(fetch.Lets, let)
 			}
-		case !e.Declares(name) && prefix != name && slices.Contains([]string{"header", "headers", "params", "query", "this", "root", "claim"}, prefix):
+		case !e.Declares(name) && prefix != name && slices.Contains([]string{"header", "headers", "params", "this", "root", "claim"}, prefix):
 			k.add(line, "{%s} would be a query parameter of that name; write {NAME} for a parameter or {claims.NAME} for a claim, "+
 				"and for anything else add let: {NAME: {expr: \"header('Name')\"}} around this node", name)
 		default:

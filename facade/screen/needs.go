@@ -46,7 +46,7 @@ func (n *Node) findNeeds() {
 			n.Needs = append(n.Needs, let)
 		}
 	}
-	if n.When != nil {
+	if n.NeedsIfShown = n.Needs; n.When != nil {
 		n.Needs = n.When.Lets
 	}
 }

@@ -90,6 +90,8 @@ type Node struct {
 	Lets, Visible, FindLets []*Let
 	// Eager are its own lets that it is sure to read, and Needs the outer ones.
 	Eager, Needs []*Let
+	// NeedsIfShown are the outer ones that it is sure to read once its When holds.
+	NeedsIfShown []*Let
 
 	Fields []*Node
 	// Shape names the entry of the config's shapes that gave Fields, if one did.
