@@ -71,7 +71,8 @@ func TestASharedListMergesAComputedCase(t *testing.T) {
 func TestALetStartsBesideTheFetchOfTheNodeThatWillReadIt(t *testing.T) {
 	const reader = `get: 'api:/p', fields: {liked: {expr: this.id in liked}}`
 	for name, node := range map[string]string{
-		"in a case": `switch: t, cases: {a: {` + reader + `}}`,
+		"in a case":    `switch: t, cases: {a: {` + reader + `}}`,
+		"under a when": `when: this.t == 'a', ` + reader,
 	} {
 		t.Run(name, func(t *testing.T) {
 			origin, portico := front(t, documents{"/d": `{"t": "a"}`, "/p": `{"id": 1}`, "/liked": `[1]`},

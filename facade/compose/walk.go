@@ -196,7 +196,7 @@ func (w *walk) document(h *hole, s *slot, at place) error {
 		return nil
 	}
 	// Below a when or a case, this is where a let turns out to be needed.
-	return w.start(h.node.Needs, at.scope)
+	return w.start(h.node.NeedsIfShown, at.scope)
 }
 
 // descend visits what is queued, and all that that leads to.
