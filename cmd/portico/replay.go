@@ -58,7 +58,7 @@ func (t testCommand) Run() error {
 	case len(report.Failures) > 0:
 		return fmt.Errorf("%s in %s", english.Plural(len(report.Failures), "failure", ""), pages)
 	case report.Untested > 0:
-		fmt.Printf("%s passed; none is of the other %s\n", pages, english.Plural(report.Untested, "GET endpoint", ""))
+		fmt.Printf("%s passed; there is none for %s\n", pages, english.Plural(report.Untested, "GET endpoint", ""))
 	default:
 		fmt.Println(pages, "passed")
 	}

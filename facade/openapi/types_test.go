@@ -44,7 +44,7 @@ endpoints:
     scopes: [jobs:read]
     get: o:/a/{id}{?n*}
     params: {id: {type: integer}, size: {type: integer, default: 20}, on: {type: boolean}, all: {type: array, default: x}, n: {type: number, default: 1.5}}
-    fields: {language: {expr: "header('Accept-Language')", type: string}}
+    fields: {extra: {at: extra, type: object}, language: {expr: "header('Accept-Language')", type: string}}
   POST /orders:
     send: POST o:/orders
     request: &order {type: object, required: [count], properties: {count: {type: integer, minimum: 1}}}
@@ -53,21 +53,22 @@ endpoints:
   PATCH /orders: {send: "PATCH o:/orders"}
   POST /photos: {send: "POST o:/photos", request: {type: string, contentMediaType: image/png}}
 `)), map[string]string{
-		page + "operationId":                   `"getJob"`,
-		"paths./job.get.operationId":           `"getJob2"`,
-		page + "tags":                          `["Hiring"]`,
-		page + "security":                      `[{"bearer":["jobs:read"]}]`,
-		page + "parameters.0.schema":           `{"type":"integer","format":"int64"}`,
-		page + "parameters.1.schema":           `{"type":"integer","format":"int64","default":20}`,
-		page + "parameters.2.schema":           `{"type":"boolean"}`,
-		page + "parameters.3.schema":           `{"type":"array","default":["x"],"items":{"type":"string"}}`,
-		page + "parameters.4.schema":           `{"type":"array","default":[1.5],"items":{"type":"number"}}`,
-		page + "parameters.@reverse.0.name":    `"Accept-Language"`,
-		order + "requestBody.content":          `{"application/json":{"schema":{"$ref":"#/components/schemas/PostOrdersRequest"}}}`,
-		order + "responses.200.content":        `{"application/json":{"schema":{"$ref":"#/components/schemas/Job"}}}`,
-		"components.schemas.PostOrdersRequest": `{"type":"object","required":["count"],"properties":{"count":{"type":"integer","minimum":1}}}`,
-		"components.schemas.Job.required":      `["title"]`,
-		"components.schemas.Job2.required.0":   `"id"`,
+		page + "operationId":                         `"getJob"`,
+		"paths./job.get.operationId":                 `"getJob2"`,
+		"components.schemas.GetJob.properties.extra": `{"anyOf":[{"type":"object","additionalProperties":true},{"type":"null"}]}`,
+		page + "tags":                                `["Hiring"]`,
+		page + "security":                            `[{"bearer":["jobs:read"]}]`,
+		page + "parameters.0.schema":                 `{"type":"integer","format":"int64"}`,
+		page + "parameters.1.schema":                 `{"type":"integer","format":"int64","default":20}`,
+		page + "parameters.2.schema":                 `{"type":"boolean"}`,
+		page + "parameters.3.schema":                 `{"type":"array","default":["x"],"items":{"type":"string"}}`,
+		page + "parameters.4.schema":                 `{"type":"array","default":[1.5],"items":{"type":"number"}}`,
+		page + "parameters.@reverse.0.name":          `"Accept-Language"`,
+		order + "requestBody.content":                `{"application/json":{"schema":{"$ref":"#/components/schemas/PostOrdersRequest"}}}`,
+		order + "responses.200.content":              `{"application/json":{"schema":{"$ref":"#/components/schemas/Job"}}}`,
+		"components.schemas.PostOrdersRequest":       `{"type":"object","required":["count"],"properties":{"count":{"type":"integer","minimum":1}}}`,
+		"components.schemas.Job.required":            `["title"]`,
+		"components.schemas.Job2.required.0":         `"id"`,
 
 		"paths./orders.put.requestBody.content.*.schema":      `{"$ref":"#/components/schemas/PostOrdersRequest"}`,
 		"paths./orders.patch.requestBody.content.app*.schema": `{"type":"object","additionalProperties":true}`,

@@ -80,7 +80,8 @@ func (b *builder) object(t apitype.Type) schema {
 	return b.define(c, t.Name, func() schema {
 		s := object(append(tag, b.members(t)...)...)
 		if t.More {
-			s.Others = new(true)
+			// With additionalProperties, openapi-generator would take it for a map, and its members for never null.
+			s.PatternProperties.Add("^", schema{})
 		}
 		return s
 	})
@@ -142,7 +143,8 @@ func canBePartial(root *screen.Node) bool {
 
 func orNull(s schema) schema {
 	switch null := jsonschema.Of("null"); {
-	case s.Ref != "":
+	// openapi-generator overlooks a null in the list of types of an object with any members.
+	case s.Ref != "" || s.Others != nil:
 		return schema{AnyOf: []schema{s, null}}
 	case s.Type != nil:
 		s.Type = slices.Concat(s.Type, null.Type)

@@ -52,7 +52,7 @@ func Record(path, folder, link string, header http.Header) (*Recording, error) {
 		return nil, err
 	}
 	r.redact(c, variables, sent)
-	r.File = filepath.Join(folder, r.Request.fileName())
+	r.File = filepath.Join(folder, r.Request.fileName(r.user))
 
 	// The page comes from a replay, so it has no credential either, and is sure to pass.
 	suite, err := open(path, []*Recording{r})
@@ -82,7 +82,7 @@ func (r *Recording) capture(c *config.Config) (sent []http.Header, err error) {
 		if identity, err = verifier.Verify(token, cache.Now()); err != nil {
 			return nil, fmt.Errorf("the token was refused: %w", err)
 		}
-		r.Request.Claims = identity.Select(claimsRead(e))
+		r.Request.Claims, r.user = identity.Select(claimsRead(e)), identity.Subject
 	}
 	live := &recorder{maxBody: int64(c.Limits.Body), calls: map[string]func() (Call, error){}}
 	page, err := build(c, e, request, identity, live)

@@ -42,6 +42,8 @@ type Recording struct {
 
 	// File is where it is kept.
 	File string `json:"-"`
+	// user is the subject of the token that it was recorded with. It is not saved.
+	user string
 }
 
 // Request is what a client sent.
@@ -101,9 +103,10 @@ func indent(text []byte) []byte { return pretty.PrettyOptions(text, &pretty.Opti
 var notInName = regexp.MustCompile(`[^a-z0-9]+`)
 
 // fileName is the same for the same request on every system, and different for another.
-func (r Request) fileName() string {
+// user tells apart two tokens whose recorded claims are alike.
+func (r Request) fileName(user string) string {
 	words := notInName.ReplaceAllString(strings.ToLower(r.URL), "-")
-	digest := sha256.Sum256(marshal(r))
+	digest := sha256.Sum256(append(marshal(r), user...))
 	return fmt.Sprintf("%s-%x.json", cmp.Or(strings.Trim(words[:min(len(words), 60)], "-"), "index"), digest[:4])
 }
 

@@ -248,3 +248,24 @@ endpoints:
 	p.edit("expr: claims.sub", "expr: claims.email")
 	p.replay(false, "the claim email, which was not recorded")
 }
+
+func TestEachUserHasTheirOwnRecording(t *testing.T) {
+	p := newProject(t, `
+auth: {jwks: "${API}`+identity.JWKSPath+`", issuer: "`+identity.Name+`", audience: `+identity.Audience+`}
+upstreams: {api: {url: "${API}", forward: Authorization}}
+endpoints: {GET /cart: {get: "api:/cart"}}`)
+	issuer, err := identity.New(identity.Options{})
+	p.must(err)
+	p.routes.Handle(identity.JWKSPath, issuer)
+	p.serve("/cart", `{}`)
+	files := map[string]bool{}
+	for _, user := range []string{"alice", "bob", "alice"} {
+		token, err := issuer.Token(user)
+		p.must(err)
+		file, _ := p.record("/cart", http.Header{"Authorization": {"Bearer " + token}})
+		files[file] = true
+	}
+	if len(files) != 2 {
+		t.Errorf("two users have the files %v", files)
+	}
+}

@@ -21,8 +21,9 @@ const (
 	ClaimText
 	// Claim is a claim as an expression reads it, with its JSON type.
 	Claim
-	// Header is a request header that is no credential, and Credential one that is.
+	// Header is a request header that is no credential.
 	Header
+	// Credential is a request header that proves who the caller is.
 	Credential
 )
 
