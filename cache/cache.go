@@ -9,7 +9,6 @@ package cache
 import (
 	"hash/maphash"
 	"math/bits"
-	"slices"
 	"sync/atomic"
 	"time"
 )
@@ -46,8 +45,6 @@ type Cache struct {
 	epoch  atomic.Uint64
 	doubts doubts
 	_      [64]byte
-
-	leases leases
 
 	shards   [shardCount]shard
 	subjects [shardCount]subjectShard
@@ -111,8 +108,6 @@ type Stats struct {
 	Size, Used, Entries int64
 	// Dropped counts the entries pushed out to make room.
 	Dropped uint64
-	// Lease is set while every lease is held.
-	Lease bool
 }
 
 // Stats returns the current figures.
@@ -122,7 +117,6 @@ func (c *Cache) Stats() Stats {
 		Used:    c.used.Load(),
 		Entries: c.entries.Load(),
 		Dropped: c.dropped.Load(),
-		Lease:   !slices.ContainsFunc(c.leases.all(), func(l *Lease) bool { return !l.Held(Now()) }),
 	}
 }
 

@@ -21,20 +21,14 @@ var noteSpace = NewSpace()
 
 func key(name string) Key { return Key{noteSpace, name} }
 
-func local(size int64) *Cache { return leased(Options{Size: size, MaxLag: time.Second, Local: true}) }
-
-// leased returns a cache with one lease, which fetch uses.
-func leased(options Options) *Cache {
-	c := New(options)
-	c.NewLease()
-	return c
-}
-
-func soleLease(c *Cache) *Lease { return c.leases.open[0] }
+func local(size int64) *Cache { return New(Options{Size: size, MaxLag: time.Second, Local: true}) }
 
 // fetch stores a value as if it had just come from a notified source.
-func fetch(c *Cache, name string, size int) *note {
-	w := c.Watch(Source{Lease: soleLease(c)}, name)
+func fetch(c *Cache, name string, size int) *note { return fetchUnder(c.NewLease(), name, size) }
+
+func fetchUnder(lease *Lease, name string, size int) *note {
+	c := lease.cache
+	w := c.Watch(Source{Lease: lease}, name)
 	defer w.Close()
 	n := &note{text: name}
 	n.Validity = w.Validity
@@ -95,11 +89,12 @@ func TestALateSubjectNoticesAnEvictionSinceTheFetchWasSent(t *testing.T) {
 
 func TestLease(t *testing.T) {
 	const maxLag = time.Minute
-	c := leased(Options{Size: 1 << 20, MaxLag: maxLag})
-	before := fetch(c, "before", 1)
+	c := New(Options{Size: 1 << 20, MaxLag: maxLag})
+	lease := c.NewLease()
+	before := fetchUnder(lease, "before", 1)
 	time.Sleep(time.Millisecond)
-	soleLease(c).Restart()
-	after := fetch(c, "after", 1)
+	lease.Restart()
+	after := fetchUnder(lease, "after", 1)
 	start := time.Now()
 	expect := func(n *note, at time.Duration, want bool, why string) {
 		t.Helper()
@@ -110,13 +105,13 @@ func TestLease(t *testing.T) {
 	expect(after, maxLag/2, true, "its own fetch vouches for max_lag")
 	expect(after, maxLag, false, "there is no proof yet")
 
-	soleLease(c).Confirm(start.Add(10 * maxLag))
+	lease.Confirm(start.Add(10 * maxLag))
 	expect(after, 10*maxLag+maxLag/2, true, "the proof is young")
 	expect(before, 10*maxLag, false, "it was fetched before the offsets were learnt")
 	expect(after, 11*maxLag, false, "the proof is max_lag old")
 
-	soleLease(c).Confirm(start.Add(20 * maxLag))
-	soleLease(c).Confirm(start.Add(5 * maxLag))
+	lease.Confirm(start.Add(20 * maxLag))
+	lease.Confirm(start.Add(5 * maxLag))
 	expect(after, 20*maxLag, true, "catching up restores it, and an older proof changes nothing")
 
 	suspended := At(start.Add(20 * maxLag))
@@ -124,17 +119,18 @@ func TestLease(t *testing.T) {
 	if c.Fresh(&after.Entry, suspended) {
 		t.Error("the monotonic clock stood still and the lease outlived max_lag")
 	}
-	soleLease(c).Restart()
-	soleLease(c).Confirm(start.Add(30 * maxLag))
+	lease.Restart()
+	lease.Confirm(start.Add(30 * maxLag))
 	expect(after, 30*maxLag, false, "a gap ends the cover of all earlier fetches")
 }
 
 func TestSettle(t *testing.T) {
 	const settle = time.Hour
 	c := local(1 << 20)
-	soleLease(c).current.Store(&proof{since: Now().Add(-2 * settle)})
+	lease := c.NewLease()
+	lease.current.Store(&proof{since: Now().Add(-2 * settle)})
 	expiry := func(name string) time.Duration {
-		w := c.Watch(Source{Lease: soleLease(c), Settle: settle}, name)
+		w := c.Watch(Source{Lease: lease, Settle: settle}, name)
 		defer w.Close()
 		if w.Expires().IsZero() {
 			return 0
@@ -146,7 +142,7 @@ func TestSettle(t *testing.T) {
 	if got := []time.Duration{expiry("uncached"), expiry("long ago"), expiry("never")}; fmt.Sprint(got) != "[45m0s 0s 0s]" {
 		t.Errorf("expiries are %v", got)
 	}
-	soleLease(c).Restart()
+	lease.Restart()
 	if got := expiry("never"); got != settle {
 		t.Errorf("after a restart any change may be settling, but the expiry is %v", got)
 	}
@@ -269,7 +265,7 @@ func TestAgainstAModel(t *testing.T) {
 		t.Repeat(map[string]func(*rapid.T){
 			"send": func(t *rapid.T) {
 				name := names.Draw(t, "name")
-				flights = append(flights, flight{name, versions[name], c.Watch(Source{Lease: soleLease(c)}, name)})
+				flights = append(flights, flight{name, versions[name], c.Watch(Source{Lease: c.NewLease()}, name)})
 			},
 			"answer": func(t *rapid.T) {
 				if len(flights) == 0 {

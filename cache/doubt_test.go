@@ -53,7 +53,7 @@ func TestAPageNeedsTheLeaseOfEachPart(t *testing.T) {
 
 func TestAFloodOfDoubtsOutdatesOnceInEachMaxLag(t *testing.T) {
 	const maxLag = time.Minute
-	c := leased(Options{Size: 1 << 20, MaxLag: maxLag, Local: true})
+	c := New(Options{Size: 1 << 20, MaxLag: maxLag, Local: true})
 	page, _ := compose(c, "page", fetch(c, "a/1", 1))
 	other := fetch(c, "b/1", 1)
 	if c.Doubt(prefixed("a/")); c.Fresh(&page.Entry, Now()) {

@@ -2,10 +2,9 @@ package cache
 
 // Locking: readers load Lease.current. Writers hold Lease.mu, and so does a
 // Watch when it reads the last restart, so that it cannot miss one whose clock
-// reading came first. leases.mu guards only the list.
+// reading came first.
 
 import (
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -27,33 +26,11 @@ func (p *proof) holds(now Instant, maxLag time.Duration) bool {
 	return !p.asOf.IsZero() && now.Since(p.asOf) < maxLag
 }
 
-type leases struct {
-	mu   sync.Mutex
-	open []*Lease
-}
-
-func (l *leases) all() []*Lease {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return slices.Clone(l.open)
-}
-
-// NewLease returns a lease that has no proof yet. Close it when its source is gone.
+// NewLease returns a lease that has no proof yet.
 func (c *Cache) NewLease() *Lease {
-	c.leases.mu.Lock()
-	defer c.leases.mu.Unlock()
 	l := &Lease{cache: c}
 	l.Restart()
-	c.leases.open = append(c.leases.open, l)
 	return l
-}
-
-// Close takes the lease out of [Stats].
-func (l *Lease) Close() {
-	leases := &l.cache.leases
-	leases.mu.Lock()
-	defer leases.mu.Unlock()
-	leases.open = slices.DeleteFunc(leases.open, func(other *Lease) bool { return other == l })
 }
 
 // Restart says that notifications from before now may have been missed. What
@@ -79,9 +56,6 @@ func (l *Lease) Confirm(asOf time.Time) {
 func (l *Lease) Held(now Instant) bool {
 	return l.cache.options.Local || l.current.Load().holds(now, l.cache.options.MaxLag)
 }
-
-// ConfirmedAt returns the time of the latest proof. It is unset after a Restart.
-func (l *Lease) ConfirmedAt() Instant { return l.current.Load().asOf }
 
 func (l *Lease) restartedAt() Instant {
 	l.mu.Lock()

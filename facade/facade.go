@@ -124,7 +124,7 @@ func (f *Facade) AdminAddr() string { return f.adminListener.Addr().String() }
 // Readiness stays true without a lease: answers are still right, and an outage
 // of Kafka must not take every replica out of its load balancer.
 func (f *Facade) Readiness() admin.Readiness {
-	state := admin.Readiness{Ready: !f.withdrawn.Load(), Lease: f.cache.Stats().Lease}
+	state := admin.Readiness{Ready: !f.withdrawn.Load(), Lease: f.current.Load().set.LeasesHeld()}
 	if !state.Ready {
 		state.Problem = "shutting down"
 	} else if f.subscriber != nil {

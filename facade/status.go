@@ -16,7 +16,7 @@ func (f *Facade) Status() metrics.Status {
 		Version: f.options.Version, Started: f.started, UptimeSeconds: now.Sub(f.started).Seconds(), Listen: string(g.config.Listen),
 		Endpoints: g.routes.names(), Requests: f.metrics.Requests(), Waiting: g.composer.Waiting(), Listeners: f.hub.Listeners(),
 		Cache:  metrics.Cache{Size: stats.Size, Used: stats.Used, Entries: stats.Entries, Dropped: stats.Dropped},
-		Lease:  metrics.Lease{Held: stats.Lease, MaxLagSeconds: f.cache.MaxLag().Seconds()},
+		Lease:  metrics.Lease{Held: g.set.LeasesHeld(), MaxLagSeconds: f.cache.MaxLag().Seconds()},
 		Events: f.events.report(), Findings: audit.Latest, Patterns: audit.Patterns,
 	}
 	if f.publicListener != nil {

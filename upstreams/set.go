@@ -121,6 +121,11 @@ func (s *Set) All() []*Upstream { return s.upstreams }
 // Forwarded returns every header that some upstream receives.
 func (s *Set) Forwarded() []Forwarded { return s.forwarded }
 
+// LeasesHeld reports whether every upstream has its lease.
+func (s *Set) LeasesHeld() bool {
+	return !slices.ContainsFunc(s.upstreams, func(u *Upstream) bool { return !u.Lease.Held(cache.Now()) })
+}
+
 // Named returns the upstream with that name, or nil.
 func (s *Set) Named(name string) *Upstream {
 	if s == nil {
@@ -137,12 +142,8 @@ func (s *Set) Named(name string) *Upstream {
 // Close ends what next, which may be nil, did not take over. Call it once next is in force.
 func (s *Set) Close(next *Set) {
 	for _, u := range s.upstreams {
-		heir := next.Named(u.Name)
-		if heir == nil || heir.client != u.client {
+		if heir := next.Named(u.Name); heir == nil || heir.client != u.client {
 			u.close()
-		}
-		if heir == nil && next != nil {
-			u.Lease.Close()
 		}
 	}
 	if next != nil && next.addresses != s.addresses {
