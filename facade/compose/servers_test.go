@@ -81,8 +81,8 @@ func TestTheRecipeWorksOnARealGraphQLServer(t *testing.T) {
 	server := startServer(t, "node", installed(t, "PORTICO_GRAPHQL", ".ci/graphql"))
 	recipe := readRecipes(t)["GraphQL"]
 	portico := recipe.start(t, server)
-	run := func(operation string) scene.Answer {
-		return portico.Do(t.Context(), "POST", server+"/graphql", fmt.Sprintf(`{"query": %q}`, operation), "Content-Type: application/json").Is(200)
+	run := func(operation string) {
+		portico.Do(t.Context(), "POST", server+"/graphql", fmt.Sprintf(`{"query": %q}`, operation), "Content-Type: application/json").Is(200)
 	}
 
 	recipe.check(portico)

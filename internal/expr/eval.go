@@ -125,7 +125,7 @@ func (e *evaluation) condition(n *node) Value {
 	}
 }
 
-// decides reports whether v settles a run of `&&` (decisive is false) or `||`.
+// decides reports whether v ends a run of `&&` (decisive is false) or `||`.
 func decides(v Value, decisive bool) bool {
 	if v.kind() == kindBool {
 		return (v.n != 0) == decisive
