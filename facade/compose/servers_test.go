@@ -103,5 +103,5 @@ func TestTheRecipeWorksOnARealGraphQLServer(t *testing.T) {
 	if !portico.Get("/v1/books/2").Hit() {
 		t.Error("an event for one book evicted another")
 	}
-	portico.Get("/v1/books/" + url.PathEscape(`1") { id } #`)).Shows("null")
+	portico.Get("/v1/books/" + url.PathEscape(`1") { id } #`)).Is(404)
 }
