@@ -3,6 +3,7 @@ package compose
 import (
 	"bytes"
 	"encoding/binary"
+	"runtime"
 	"slices"
 	"strconv"
 	"sync/atomic"
@@ -25,6 +26,9 @@ type assembly struct {
 	// Page has no body, but what a page takes on by using it, and its cache entry.
 	Page
 	fragment
+	// details and captured are what its holes point at, side by side in memory.
+	details  []detail
+	captured []expr.Value
 	// lets are those that its holes read.
 	lets []*screen.Let
 }
@@ -88,7 +92,27 @@ func (w *walk) assembled(h *hole, s *slot, at place) bool {
 		w.keepParts(a.parts)
 	}
 	s.assembly = a
+	a.readAhead()
 	return true
+}
+
+// readAhead loads what the renderer will need. One loop over all of it lets the
+// processor wait for many cache lines at once, and not for each in turn.
+func (a *assembly) readAhead() {
+	const most = 32 << 10
+	var loaded int
+	for i := 0; i < min(len(a.text), most); i += cacheLine {
+		loaded += int(a.text[i])
+	}
+	for i := range min(len(a.holes), most/cacheLine) {
+		loaded += int(a.holes[i].offset) + len(a.details[i].formula.captured)
+	}
+	for i := range min(len(a.captured), most/cacheLine) {
+		if a.captured[i].IsNull() {
+			loaded++
+		}
+	}
+	runtime.KeepAlive(loaded)
 }
 
 // assembled writes an assembly. It has lost track of which node would absorb a
@@ -147,7 +171,6 @@ func (b *build) assemble(h *hole, s *slot) {
 		return
 	}
 	pieces := bytes.Split(r.out, []byte{0})
-	// What a page will read lies side by side in memory.
 	details, captured := make([]detail, len(pieces)/2), make([]expr.Value, 0, len(pieces)/2)
 	a.text, a.holes = make([]byte, 0, len(r.out)), make([]hole, 0, len(details))
 	for i, piece := range pieces {
@@ -167,5 +190,6 @@ func (b *build) assemble(h *hole, s *slot) {
 			}
 		}
 	}
+	a.details, a.captured = details, captured
 	b.cache.Put(key, a, pageOverhead+a.size()+partCost*cap(a.parts)+a.narrowing())
 }

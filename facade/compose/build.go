@@ -51,7 +51,8 @@ type build struct {
 	gathering map[batchKey][]visit
 }
 
-func (p *Plan) newBuild(r *Request) (*build, *problem.Error) {
+// newBuild begins a build that works in s.
+func (p *Plan) newBuild(r *Request, s *scratch) (*build, *problem.Error) {
 	variables, err := Bind(p.Endpoint, r)
 	if err != nil {
 		return nil, err
@@ -61,7 +62,11 @@ func (p *Plan) newBuild(r *Request) (*build, *problem.Error) {
 		return nil, badRequest("%v", invalid)
 	}
 	outline, err := p.outline(variables)
-	return &build{Composer: p.composer, plan: p, outline: outline, request: r, caller: caller, variables: variables, operands: operands(p.Endpoint, r, variables)}, err
+	s.build = build{
+		Composer: p.composer, plan: p, outline: outline, scratch: s,
+		request: r, caller: caller, variables: variables, operands: operands(p.Endpoint, r, variables),
+	}
+	return &s.build, err
 }
 
 // Build makes the page for r and keeps it if it may. outdated is what Lookup
@@ -76,11 +81,13 @@ func (p *Plan) Build(r *Request, outdated *Page) (page *Page, asked bool, err *p
 }
 
 func (p *Plan) build(r *Request, outdated *Page, piecemeal bool) (page *Page, asked bool, err *problem.Error) {
-	b, err := p.newBuild(r)
+	s := scratches.Get().(*scratch)
+	b, err := p.newBuild(r, s)
 	if err != nil {
+		s.release()
 		return nil, false, err
 	}
-	b.outdated, b.piecemeal, b.scratch = outdated, piecemeal, scratches.Get().(*scratch)
+	b.outdated, b.piecemeal = outdated, piecemeal
 	top, err := b.gather()
 	asked = b.asked.Load()
 	lend := r.Borrows && outdated == nil && !p.worthKeeping(r, asked)

@@ -183,9 +183,11 @@ func (p *Plan) Lookup(r *Request) (page *Page, fresh bool) {
 		return page, false
 	}
 	if page.Touch(r.Now) {
-		if b, err := p.newBuild(r); err == nil {
+		s := scratches.Get().(*scratch)
+		if b, err := p.newBuild(r, s); err == nil {
 			b.keepParts(page.parts)
 		}
+		s.release()
 	}
 	return page, true
 }

@@ -95,11 +95,11 @@ func (p *Plan) Explain(r *Request) *Explanation {
 }
 
 func (p *Plan) explain(r *Request, e *Explanation) (*Page, *problem.Error) {
-	b, err := p.newBuild(r)
+	b, err := p.newBuild(r, new(scratch))
 	if err != nil {
 		return nil, err
 	}
-	b.explaining, b.notes, b.scratch = true, &notes{paths: map[PathUse]bool{}}, new(scratch)
+	b.explaining, b.notes = true, &notes{paths: map[PathUse]bool{}}
 	defer func() { e.Notes, e.Paths = b.notes.lines, b.notes.paths }()
 	top, err := b.gather()
 	e.Fetches = appendSteps(e.Fetches, b.outline.holes, nil, top)

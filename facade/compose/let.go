@@ -149,8 +149,13 @@ type binding struct {
 	value expr.Value
 }
 
-func newScope(h *hole, outer *scope) *scope {
-	s := &scope{outer: outer, hole: h, bindings: make([]binding, len(h.node.Lets))}
+func (w *walk) newScope(h *hole, outer *scope) *scope {
+	var s *scope
+	if own := w.scratch; w == &own.walk && own.scope.bindings == nil && len(h.node.Lets) == len(own.binding) {
+		s, own.scope = &own.scope, scope{outer: outer, hole: h, bindings: own.binding[:]}
+	} else {
+		s = &scope{outer: outer, hole: h, bindings: make([]binding, len(h.node.Lets))}
+	}
 	for i, let := range h.node.Lets {
 		s.bindings[i].Let, s.bindings[i].kept, s.bindings[i].scope = let, &h.names.lets[i], s
 	}

@@ -14,9 +14,13 @@ const (
 // scratch is the memory that one build works in. With the cache filling the
 // heap, garbage is what a build would spend most on.
 type scratch struct {
+	build build
 	walk  walk
-	queue [scratchSlots]visit
-	slots [scratchSlots]slot
+	// scope and binding are for the first scope, which in most pages is the only one and has one let.
+	scope   scope
+	binding [1]binding
+	queue   [scratchSlots]visit
+	slots   [scratchSlots]slot
 	// used counts the slots that need clearing.
 	used int
 	out  []byte
@@ -28,7 +32,8 @@ var scratches = sync.Pool{New: func() any { return new(scratch) }}
 
 func (s *scratch) release() {
 	clear(s.slots[:s.used])
-	s.walk, s.used, s.page = walk{}, 0, Page{}
+	s.build, s.walk, s.used, s.page = build{}, walk{}, 0, Page{}
+	s.scope, s.binding = scope{}, [1]binding{}
 	if cap(s.out) <= maxPooledBuffer {
 		scratches.Put(s)
 	}

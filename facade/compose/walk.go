@@ -128,7 +128,7 @@ func (w *walk) hole(h *hole, s *slot, at place) error {
 	case inline:
 		return w.fragment(&h.inner, s, at)
 	case scoped:
-		s.scope = newScope(h, at.scope)
+		s.scope = w.newScope(h, at.scope)
 		if at.scope = s.scope; h.names.ordered {
 			return w.judge(h, s, at)
 		}
@@ -230,9 +230,11 @@ func (w *walk) findParts(visits []visit) {
 	readAhead(parts[:len(visits)])
 }
 
+const cacheLine = 64
+
 // readAhead loads, as GetAll does, what the walk and the renderer are about to need.
 func readAhead(parts []*projection) {
-	const cacheLine, most = 64, 1024
+	const most = 1024
 	var loaded byte
 	for _, part := range parts {
 		if part == nil {

@@ -4,7 +4,7 @@ import "slices"
 
 // Indexed is like JSON, for a long-lived value that many evaluations read. Each array and
 // object in it builds an index on first need, after which reading a member and `x in list`
-// take constant time and allocate nothing.
+// need no scan and allocate nothing.
 func Indexed(raw string) Value { return JSON(raw).withIndex() }
 
 func (v Value) withIndex() Value {
@@ -39,30 +39,27 @@ func (v Value) children() (keys []string, items []Value) {
 	return c.keys, c.items
 }
 
-// index finds the first position of an object's key, or of a scalar in an array.
+// index finds the first position of an object's key, or whether an array has a scalar.
 type index struct {
-	texts    map[string]int
-	integers map[int64]int
+	texts map[string]int
+	// integers are sorted. A short list of ids is then a few cache lines, and a map would be several trips to memory.
+	integers []int64
 	others   []Value // elements that must be compared one by one
 }
 
 func (x *index) add(item Value, position int) {
 	switch item = item.normalOrSelf(); {
 	case item.kind() == kindString:
-		addFirst(&x.texts, item.str(), position)
+		if x.texts == nil {
+			x.texts = map[string]int{}
+		}
+		if _, seen := x.texts[item.str()]; !seen {
+			x.texts[item.str()] = position
+		}
 	case item.form == &smallForms[0]:
-		addFirst(&x.integers, item.n, position)
+		x.integers = append(x.integers, item.n)
 	default:
 		x.others = append(x.others, item)
-	}
-}
-
-func addFirst[K comparable](positions *map[K]int, key K, position int) {
-	if *positions == nil {
-		*positions = map[K]int{}
-	}
-	if _, seen := (*positions)[key]; !seen {
-		(*positions)[key] = position
 	}
 }
 
@@ -76,6 +73,7 @@ func (v Value) index() *index {
 			}
 			c.index.add(item, i)
 		}
+		slices.Sort(c.index.integers)
 	})
 	return &c.index
 }
@@ -166,7 +164,7 @@ func (m *meter) inIndex(x *index, item Value) (found bool) {
 	case item.kind() == kindString:
 		_, found = x.texts[item.str()]
 	case item.form == &smallForms[0]:
-		_, found = x.integers[item.n]
+		_, found = slices.BinarySearch(x.integers, item.n)
 	default:
 		found = m.among(x.others, item)
 	}
