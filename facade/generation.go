@@ -56,6 +56,8 @@ func (f *Facade) newGeneration(c *config.Config, previous *generation) (*generat
 		unrouted: f.metrics.Endpoint("other"), description: newDescription(c), replaced: make(chan struct{}),
 	}
 
+	g.composer.Logger = f.logger
+
 	var claims []string
 	plans := g.composer.Plans()
 	for i := range c.Endpoints {

@@ -28,8 +28,8 @@ type routes map[string][]*route
 
 func (rs routes) add(r *route) {
 	stem := r.endpoint.Pattern.Stem()
-	rs[stem] = append(rs[stem], r)
-	slices.SortStableFunc(rs[stem], func(a, b *route) int { return a.endpoint.Pattern.Compare(b.endpoint.Pattern) })
+	i, _ := slices.BinarySearchFunc(rs[stem], r, func(a, b *route) int { return a.endpoint.Pattern.Compare(b.endpoint.Pattern) })
+	rs[stem] = slices.Insert(rs[stem], i, r)
 }
 
 // candidates yields the routes that may match path, the most literal first.

@@ -2,6 +2,7 @@ package compose_test
 
 import (
 	"net/http"
+	"strings"
 	"testing"
 
 	"github.com/portico-bff/portico/facade/config"
@@ -42,4 +43,7 @@ func TestAPanicInABuildFailsThatRequestAlone(t *testing.T) {
 		portico.Get("/sound").Shows(`{"n":1}`)
 	}
 	portico.AwaitWaiting(0)
+	if logged := strings.Count(portico.Log(), "index out of range"); logged != 3 {
+		t.Errorf("%d panics were logged, want 3", logged)
+	}
 }
