@@ -24,6 +24,7 @@ import (
 	"github.com/portico-bff/portico/facade/config"
 	"github.com/portico-bff/portico/facade/live"
 	"github.com/portico-bff/portico/facade/metrics"
+	"github.com/portico-bff/portico/facade/outflow"
 	"github.com/portico-bff/portico/facade/writes"
 	"github.com/portico-bff/portico/internal/pause"
 	"github.com/portico-bff/portico/subscriber"
@@ -60,6 +61,9 @@ type Facade struct {
 	hub     *live.Hub
 	streams streams
 
+	uploads *uploads
+	outflow *outflow.Budget
+
 	public, admin                 *fiber.App
 	publicListener, adminListener net.Listener
 	// withdrawn is set once the replica is unready, and draining ends when it stops serving.
@@ -79,10 +83,13 @@ func New(c *config.Config, options Options) (*Facade, error) {
 		options: options, logger: cmp.Or(options.Logger, slog.Default()), started: time.Now(),
 		cache:    cache.New(cache.Options{Size: int64(c.Cache.Size), MaxLag: c.Notifications.MaxLag.Duration, Local: kafka == nil}),
 		hub:      live.NewHub(c.Notifications.MaxLag.Duration),
+		uploads:  newUploads(int(c.Jobs.Body), int(c.Limits.Uploads), c.Limits.Read.Duration),
+		outflow:  outflow.NewBudget(int64(c.Limits.Sending)),
 		complain: rate.Sometimes{First: 10, Interval: time.Second},
 	}
 	f.draining, f.drain = context.WithCancel(context.Background())
 	f.metrics = metrics.New(f.Status)
+	f.measureBounds()
 	if err := f.subscribe(c); err != nil {
 		return nil, err
 	}
@@ -92,8 +99,9 @@ func New(c *config.Config, options Options) (*Facade, error) {
 		return nil, err
 	}
 	f.current.Store(first)
-	f.public, f.admin = f.newPublicApp(c), newApp(c, fiber.Config{Immutable: true, CaseSensitive: true, StrictRouting: true})
-	admin.Mount(f.admin, f, f.metrics.Registry, func() string { return f.current.Load().config.Admin.Token })
+	adminBodies := newUploads(maxAdminBody, adminUploads, c.Limits.Read.Duration)
+	f.public, f.admin = f.newPublicApp(c), newApp(c, adminBodies, fiber.Config{Immutable: true, CaseSensitive: true, StrictRouting: true})
+	admin.Mount(f.admin, f, f.metrics.Registry, func() string { return f.current.Load().config.Admin.Token }, adminBodies.preload)
 	return f, nil
 }
 

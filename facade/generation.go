@@ -129,6 +129,8 @@ func needRestart(old, next *config.Config) (keys []string) {
 		"cache.size":                       old.Cache.Size != next.Cache.Size,
 		"limits.read":                      old.Limits.Read != next.Limits.Read,
 		"limits.idle":                      old.Limits.Idle != next.Limits.Idle,
+		"limits.uploads":                   old.Limits.Uploads != next.Limits.Uploads,
+		"limits.sending":                   old.Limits.Sending != next.Limits.Sending,
 		"notifications":                    old.Says("notifications") != next.Says("notifications"),
 		"jobs.topic, keep, body or memory": storageChanged(old.Jobs, next.Jobs),
 		"tracing":                          old.Says("tracing") != next.Says("tracing"),

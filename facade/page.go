@@ -114,12 +114,7 @@ func (x *exchange) sendPage(page *compose.Page, cacheStatus string) {
 		response.Header.SetContentEncoding(encoding.String())
 	}
 	response.Header.SetContentType(fiber.MIMEApplicationJSON)
-	body := x.route.plan.Encode(page, encoding)
-	if page.Lent() {
-		response.SetBody(body) // a copy, since the answer is written after the page is returned
-	} else {
-		response.SetBodyRaw(body)
-	}
+	x.setBody(x.route.plan.Encode(page, encoding), page.Lent())
 }
 
 // setHeader is Fiber's Set for a name already in canonical case.

@@ -4,45 +4,25 @@ import (
 	"fmt"
 	"net/http"
 	"runtime/debug"
-	"time"
 
 	"github.com/gofiber/fiber/v2"
 	"github.com/gofiber/fiber/v2/utils"
-	"github.com/valyala/fasthttp"
 
 	"github.com/portico-bff/portico/cache"
 	"github.com/portico-bff/portico/facade/config"
 	"github.com/portico-bff/portico/internal/problem"
 )
 
-const (
-	// slowestUpload, in bytes a second, is a phone on a poor connection.
-	slowestUpload = 32 << 10
-	// tlsWriteBuffer lets a usual page leave as one record. Without TLS, pages pass the buffer by.
-	tlsWriteBuffer = 16 << 10
-)
+// tlsWriteBuffer lets a usual page leave as one record. Without TLS, pages pass the buffer by.
+const tlsWriteBuffer = 16 << 10
 
 func (f *Facade) newPublicApp(c *config.Config) *fiber.App {
-	settings := fiber.Config{BodyLimit: int(c.Jobs.Body)}
+	var settings fiber.Config
 	if c.TLS != nil {
 		settings.WriteBufferSize = tlsWriteBuffer
 	}
-	app := newApp(c, settings)
-	bodyLimit := app.Config().BodyLimit
+	app := newApp(c, f.uploads, settings)
 	app.Server().CloseOnShutdown = true
-	app.Server().HeaderReceived = func(h *fasthttp.RequestHeader) (extra fasthttp.RequestConfig) {
-		if h.IsGet() {
-			return fasthttp.RequestConfig{MaxRequestBodySize: readBuffer}
-		}
-		size := h.ContentLength()
-		if size == -1 { // chunked
-			size = bodyLimit
-		}
-		if size > 0 {
-			extra.ReadTimeout = c.Limits.Read.Duration + time.Duration(min(size, bodyLimit))*time.Second/slowestUpload
-		}
-		return extra
-	}
 	app.Use(func(c *fiber.Ctx) error { return f.current.Load().cors(c) }, f.handle)
 	return app
 }
@@ -70,6 +50,8 @@ func (f *Facade) handle(c *fiber.Ctx) error {
 	switch err := x.admit(); {
 	case err != nil:
 		x.fail(err)
+	case markedTooLarge(c.Request()):
+		x.fail(f.uploads.tooLarge())
 	case x.route == nil:
 		x.serveUnrouted()
 	case x.route.plan != nil:

@@ -14,23 +14,27 @@ import (
 	"github.com/valyala/fasthttp"
 
 	"github.com/portico-bff/portico/facade/config"
-	"github.com/portico-bff/portico/internal/linger"
 	"github.com/portico-bff/portico/internal/problem"
 )
 
 const (
 	// readBuffer holds 16 KB of headers and a request line.
-	readBuffer     = 20 << 10
-	maxRequestBody = 8 << 20
-	writeTimeout   = time.Minute
+	readBuffer   = 20 << 10
+	writeTimeout = time.Minute
+)
+
+// The admin port has its own room for bodies, so that clients cannot hold up events.
+const (
+	maxAdminBody = 8 << 20
+	adminUploads = 4 * maxAdminBody
 )
 
 // newApp adds to settings what both ports share.
-func newApp(c *config.Config, settings fiber.Config) *fiber.App {
+func newApp(c *config.Config, bodies *uploads, settings fiber.Config) *fiber.App {
 	settings.DisableStartupMessage, settings.DisablePreParseMultipartForm = true, true
 	settings.ReadBufferSize = readBuffer
 	settings.ReadTimeout, settings.WriteTimeout, settings.IdleTimeout = c.Limits.Read.Duration, writeTimeout, c.Limits.Idle.Duration
-	settings.BodyLimit, settings.ErrorHandler = max(settings.BodyLimit, maxRequestBody), answerServerError
+	settings.ErrorHandler = answerServerError
 	app := fiber.New(settings)
 
 	server := app.Server()
@@ -50,6 +54,7 @@ func newApp(c *config.Config, settings fiber.Config) *fiber.App {
 		defer app.ReleaseCtx(c)
 		_ = sendProblem(c, &problem.Error{Status: http.StatusNotImplemented, Detail: "Portico does not know this method."}, "") // RFC 9110 §9.1
 	}
+	bodies.attach(server)
 	return app
 }
 
@@ -69,23 +74,23 @@ func answerServerError(c *fiber.Ctx, err error) error {
 	if refused := new(fiber.Error); errors.As(err, &refused) {
 		status = refused.Code
 	}
-	// Fiber's own messages can quote the request, credentials and all.
+	return sendProblem(c, serverProblem(status), "")
+}
+
+// serverProblem has its own words, since Fiber's can quote the request, credentials and all.
+func serverProblem(status int) *problem.Error {
 	detail := "The request could not be handled."
 	switch status {
 	case http.StatusRequestTimeout:
 		detail = "The request took too long to arrive."
 	case http.StatusRequestHeaderFieldsTooLarge:
 		detail = "The URL and headers are larger than 16 KB."
-	case http.StatusRequestEntityTooLarge:
-		detail = "The body is too large."
-		c.Response().SetConnectionClose()
-		defer linger.Answer(c.Context().Conn(), c.Response())
 	case http.StatusNotFound:
 		detail = "There is nothing at this path."
 	case http.StatusBadRequest, http.StatusBadGateway:
 		status, detail = http.StatusBadRequest, "The request is not well-formed HTTP/1.1."
 	}
-	return sendProblem(c, &problem.Error{Status: status, Detail: detail}, "")
+	return &problem.Error{Status: status, Detail: detail}
 }
 
 func sendProblem(c *fiber.Ctx, err *problem.Error, requestID string) error {

@@ -14,7 +14,7 @@ import (
 )
 
 func TestAConnectionIdleForLongerThanTheWriteTimeoutIsStillAnswered(t *testing.T) {
-	app := newApp(&config.Config{}, fiber.Config{})
+	app := newApp(&config.Config{}, newUploads(1, 1, time.Minute), fiber.Config{})
 	app.Use(func(*fiber.Ctx) error { return nil })
 	app.Handler() // builds the routes
 	accepted := make(chan net.Conn, 1)

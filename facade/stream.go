@@ -65,6 +65,7 @@ func (x *exchange) serveStream(first *compose.Page, failure *problem.Error) {
 	replay := &exchange{}
 	path, query := strings.Clone(x.path), strings.Clone(x.request.Query)
 	stream := &live.Stream{
+		Outflow: f.outflow,
 		LastID:  strings.Clone(x.header("Last-Event-Id")),
 		Resolve: func() (live.Source, *problem.Error) { return replay.resolveStream(f, headers, path, query) },
 	}
@@ -91,7 +92,9 @@ func (x *exchange) serveStream(first *compose.Page, failure *problem.Error) {
 		}()
 		if _, err := conn.Write(head); err == nil {
 			stream.Conn = conn
-			f.hub.Serve(ctx, stream, source, first, failure)
+			page := first
+			first = nil // or this closure would keep it for as long as the stream lasts
+			f.hub.Serve(ctx, stream, source, page, failure)
 		}
 	})
 }

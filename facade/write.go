@@ -57,9 +57,22 @@ func (x *exchange) serveWrite() {
 	if node := x.composer.Answer(e.Name()); node != nil {
 		captured = node.Capture(&x.request, variables)
 	}
+	if x.headers.ContentLength() == chunked {
+		// fasthttp may add trailers to the headers, after the request was admitted without them.
+		x.headers = &fasthttp.RequestHeader{}
+		x.ctx.Request().Header.CopyTo(x.headers)
+	}
+	body, reserved, refused := x.facade.uploads.read(x.ctx.Context())
+	defer x.facade.uploads.free(reserved)
+	if refused != nil {
+		if refused.Status == http.StatusServiceUnavailable {
+			x.ctx.Set("Portico-Outcome", "unsent")
+		}
+		x.fail(refused)
+		return
+	}
 	x.respond(x.writer.Write(x.Context(), writes.Request{
-		// Fiber's own Body would decompress it.
-		Endpoint: e, Variables: variables, Caller: x.writeCaller(), Body: bytes.Clone(x.ctx.Request().Body()), CurrentPage: x.currentPage, Captured: captured,
+		Endpoint: e, Variables: variables, Caller: x.writeCaller(), Body: body, CurrentPage: x.currentPage, Captured: captured,
 	}))
 }
 
@@ -132,5 +145,5 @@ func (x *exchange) respond(r writes.Response) {
 	x.count(metrics.Written)
 	x.ctx.Set(fiber.HeaderCacheControl, "no-store")
 	response.SetStatusCode(r.Status)
-	response.SetBodyRaw(r.Body)
+	x.setBody(r.Body, false)
 }

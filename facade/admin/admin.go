@@ -47,9 +47,9 @@ type Explained struct {
 }
 
 // Mount adds the routes to app, whose error handler must send a *problem.Error.
-// token returns admin.token, which a reload can change.
-func Mount(app *fiber.App, replica Replica, gatherer prometheus.Gatherer, token func() string) {
-	app.Use(recover.New(), func(c *fiber.Ctx) error { return guard(c, token()) }, pprof.New())
+// token returns admin.token, which a reload can change. readBody runs once the caller is admitted.
+func Mount(app *fiber.App, replica Replica, gatherer prometheus.Gatherer, token func() string, readBody fiber.Handler) {
+	app.Use(recover.New(), func(c *fiber.Ctx) error { return guard(c, token()) }, readBody, pprof.New())
 	app.Get("/", adaptor.HTTPHandler(console.Handler()))
 	app.Get("/healthz", func(c *fiber.Ctx) error { return c.JSON(fiber.Map{"alive": true}) })
 	app.Get("/readyz", func(c *fiber.Ctx) error {

@@ -33,7 +33,7 @@ func (c *Config) check(k *checker) {
 	l := c.Limits
 	k.positive(l.written, map[string]int64{
 		"timeout": int64(l.Timeout.Duration), "fetches": int64(l.Fetches), "body": int64(l.Body), "page": int64(l.Page),
-		"pages": int64(l.Pages), "streams": int64(l.Streams), "read": int64(l.Read.Duration), "idle": int64(l.Idle.Duration),
+		"sending": int64(l.Sending), "pages": int64(l.Pages), "streams": int64(l.Streams), "read": int64(l.Read.Duration), "idle": int64(l.Idle.Duration),
 	})
 	if l.InFlight <= l.Body {
 		k.add(max(l.line("in_flight"), l.line("body")), "in_flight must be larger than body; raise in_flight")
@@ -57,6 +57,9 @@ func (c *Config) check(k *checker) {
 	c.checkUpstreams(k)
 	c.checkEndpoints(k)
 	c.Jobs.check(k)
+	if body := c.jobSettings(k).Body; l.has("uploads") && l.Uploads < body {
+		k.add(l.line("uploads"), "uploads must hold at least one body of jobs.body; raise uploads")
+	}
 }
 
 func (c *CORS) check(k *checker) {

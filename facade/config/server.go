@@ -21,6 +21,8 @@ type Limits struct {
 	Body     Size     `yaml:"body" default:"8MiB" doc:"one upstream body, decompressed"`
 	Page     Size     `yaml:"page" default:"32MiB" doc:"one finished page"`
 	InFlight Size     `yaml:"in_flight" default:"128MiB" doc:"all upstream bodies being read at one time"`
+	Uploads  Size     `yaml:"uploads" default:"128MiB" doc:"all request bodies over 32 KiB at one time"`
+	Sending  Size     `yaml:"sending" default:"256MiB" doc:"all answers over 32 KiB that clients are still reading; past it, the slowest are disconnected"`
 	Pages    int      `yaml:"pages" default:"2048" doc:"the pages waiting on upstreams at one time"`
 	Streams  int      `yaml:"streams" default:"20000" doc:"the listeners to live pages at one time"`
 	Read     Duration `yaml:"read" default:"5s" doc:"the time a client has to send a request, and a second more for each 32 KiB of its body"`

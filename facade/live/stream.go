@@ -12,6 +12,7 @@ import (
 	"github.com/portico-bff/portico/cache"
 	"github.com/portico-bff/portico/facade/coding"
 	"github.com/portico-bff/portico/facade/compose"
+	"github.com/portico-bff/portico/facade/outflow"
 	"github.com/portico-bff/portico/internal/problem"
 )
 
@@ -33,6 +34,8 @@ type Source struct {
 // Stream is one listener.
 type Stream struct {
 	Conn net.Conn
+	// Outflow counts a page while it is being sent.
+	Outflow *outflow.Budget
 	// Resolve is asked before each rebuild, so that a new config or a withdrawn
 	// key takes effect.
 	Resolve func() (Source, *problem.Error)
@@ -142,6 +145,9 @@ func (s *Stream) send(page *compose.Page, failure *problem.Error) error {
 		return nil
 	}
 	s.sentProblem, s.LastID = false, id
+	if len(page.Body) > outflow.Small {
+		defer s.Outflow.Hold(s.Conn, page.Body).Close()
+	}
 	return s.write([]byte("id: "+id+"\ndata: "), page.Body, []byte("\n\n"))
 }
 

@@ -12,7 +12,6 @@ import (
 	"time"
 	"unicode/utf8"
 
-	"github.com/dustin/go-humanize"
 	"github.com/tidwall/gjson"
 	"golang.org/x/net/http/httpguts"
 
@@ -35,7 +34,7 @@ type Request struct {
 	Endpoint  *config.Endpoint
 	Variables compose.Variables
 	Caller    Caller
-	// Body must not change afterwards: a transport may read it after its call has ended.
+	// Body is within jobs.body. It must not change afterwards: a transport may read it after its call has ended.
 	Body []byte
 	// CurrentPage builds the page at the write's path. It is called only during Write.
 	CurrentPage func() Page
@@ -114,9 +113,6 @@ func refusal(err error) Response {
 // read checks everything that can be checked before anything is sent or stored.
 func (w *write) read() (err error) {
 	jobs := w.config.Jobs
-	if len(w.Body) > int(jobs.Body) {
-		return plan.Refusal{Status: http.StatusRequestEntityTooLarge, Detail: "The body is larger than " + humanize.IBytes(uint64(jobs.Body)) + "."}
-	}
 	w.key, w.callback, w.prefer = w.Caller.header("Idempotency-Key"), w.Caller.header("Callback-Url"), parsePrefer(w.Caller.header("Prefer"))
 	if key := w.bareKey(); w.key != "" && (key == "" || len(key) > maxKey || strings.ContainsFunc(key, func(r rune) bool { return r < ' ' || r > '~' })) {
 		return badRequest("An Idempotency-Key has 1 to %d printable ASCII characters; a UUID is best.", maxKey)
