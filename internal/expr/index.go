@@ -1,6 +1,9 @@
 package expr
 
-import "slices"
+import (
+	"maps"
+	"slices"
+)
 
 // Indexed is like JSON, for a long-lived value that many evaluations read. Each array and
 // object in it builds an index on first need, after which reading a member and `x in list`
@@ -41,25 +44,31 @@ func (v Value) children() (keys []string, items []Value) {
 
 // index finds the first position of an object's key, or whether an array has a scalar.
 type index struct {
-	texts map[string]int
-	// integers are sorted. A short list of ids is then a few cache lines, and a map would be several trips to memory.
-	integers []int64
-	others   []Value // elements that must be compared one by one
+	texts    map[string]int
+	integers map[int64]int
+	// sorted takes the place of integers once the index is complete. A list of ids
+	// is then a few cache lines, where a map is several trips to memory.
+	sorted []int64
+	others []Value // elements that must be compared one by one
 }
 
 func (x *index) add(item Value, position int) {
 	switch item = item.normalOrSelf(); {
 	case item.kind() == kindString:
-		if x.texts == nil {
-			x.texts = map[string]int{}
-		}
-		if _, seen := x.texts[item.str()]; !seen {
-			x.texts[item.str()] = position
-		}
+		addFirst(&x.texts, item.str(), position)
 	case item.form == &smallForms[0]:
-		x.integers = append(x.integers, item.n)
+		addFirst(&x.integers, item.n, position)
 	default:
 		x.others = append(x.others, item)
+	}
+}
+
+func addFirst[K comparable](positions *map[K]int, key K, position int) {
+	if *positions == nil {
+		*positions = map[K]int{}
+	}
+	if _, seen := (*positions)[key]; !seen {
+		(*positions)[key] = position
 	}
 }
 
@@ -73,7 +82,7 @@ func (v Value) index() *index {
 			}
 			c.index.add(item, i)
 		}
-		slices.Sort(c.index.integers)
+		c.index.sorted, c.index.integers = slices.Sorted(maps.Keys(c.index.integers)), nil
 	})
 	return &c.index
 }
@@ -164,7 +173,9 @@ func (m *meter) inIndex(x *index, item Value) (found bool) {
 	case item.kind() == kindString:
 		_, found = x.texts[item.str()]
 	case item.form == &smallForms[0]:
-		_, found = slices.BinarySearch(x.integers, item.n)
+		if _, found = slices.BinarySearch(x.sorted, item.n); !found {
+			_, found = x.integers[item.n]
+		}
 	default:
 		found = m.among(x.others, item)
 	}
