@@ -377,7 +377,7 @@ func survivesAnOutage(w *world) {
 	late.gets(w.publish(4, 3))
 
 	if kafka, ok := w.Cluster.(*apache.Kafka); ok {
-		kafka.KillBroker(1)
+		must(w.T, kafka.KillBroker(1))
 		s.gets(w.publish(4, 3))
 		must(w.T, kafka.Restart())
 	}

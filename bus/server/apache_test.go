@@ -109,7 +109,9 @@ func TestApacheKafkaLosesABroker(t *testing.T) {
 	t.Cleanup(f.publishers.Wait)
 	f.reach(t, 2000)
 	h.awaitAttempts(1)
-	kafka.KillBroker(1)
+	if err := kafka.KillBroker(1); err != nil {
+		t.Fatal(err)
+	}
 	f.reach(t, 5000) // on the other two
 	if err := errors.Join(kafka.Restart(), kafka.MoveLeaders(topic)); err != nil {
 		t.Fatal(err)
