@@ -135,12 +135,13 @@ func ingestUnderFire(t *testing.T, brokers []string, f fire) {
 
 	m.Photos.SetFault(shop.Fault{Flaky: f.flaky})
 	m.Products.SetFault(shop.Fault{Flaky: f.flaky, Drop: true})
-	m.Photos.SetLatency(200 * time.Millisecond)
 	receiver.script("/hooks", answers(500, 0, 503)...)
 	alice, productOf := m.as("alice"), map[string]int64{}
 	for wave, size := 0, f.jobs/f.kills; wave < f.kills; wave++ {
 		victim := 1 + wave%(f.replicas-1)
 		awaitShare(t, client, replicas[victim], alice)
+		// So slow that the jobs are still at the shop when the last has been submitted, however long that takes.
+		m.Photos.SetLatency(3 * time.Second)
 		for first := wave*size + 1; first <= (wave+1)*size; first += 2 {
 			for i, job := range submitPhotos(t, client, replicas[first%f.replicas], alice, receiver.URL+"/hooks", first, first+1) {
 				productOf[job.Str] = int64(first + i)
@@ -148,6 +149,7 @@ func ingestUnderFire(t *testing.T, brokers []string, f fire) {
 		}
 		patiently(t, "the victim is in the middle of a step", func() bool { return replicas[victim].sending(client) })
 		replicas[victim].Kill()
+		m.Photos.SetLatency(200 * time.Millisecond)
 		replicas[victim] = spawn(t, shopConfig, m.env)
 	}
 
